@@ -1,0 +1,149 @@
+"""Every expert's score for every probe and many albums, so that a gallery is a choice of columns."""
+
+import pickle
+import sys
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from facerec_cli.core.faces.network import embed
+from facerec_cli.core.features.embedding import strays
+from facerec_cli.core.features.pixels import grey_views
+from facerec_cli.core.fusion import experts
+from facerec_cli.core.fusion.jury import NETWORK, Evidence, damped
+from facerec_cli.core.workers import Workers, batched
+
+from . import corpus
+from .corpus import CONDITIONS, half_of
+
+# Photos in each person's albums. "well lit" albums come from Yale B's first subset.
+ALBUMS = {
+    "orl": {"clean": (1, 1, 1, 3, 3, 3, 5, 7)},
+    "yaleb": {"clean": (1, 1, 1, 3, 3, 3, 7, 30), "well lit": (1, 3, 7)},
+    "lfw": {"clean": (1, 3)},
+}
+DEGRADED_ALBUMS = {"orl": 7, "yaleb": 7, "lfw": 2}
+PROBE_CONDITIONS = ("clean", *CONDITIONS)
+
+
+@dataclass
+class Trials:
+    name: str
+    probes: np.recarray  # person, half, condition, photo, resolution, tiny
+    albums: np.recarray  # person, half, condition, photos
+    enrolled: np.ndarray  # probes x albums: the probe, or its clean original, is in the album
+    scores: dict[str, np.ndarray]
+    probe_embeddings: list[np.ndarray]
+    album_embeddings: list[np.ndarray]
+    probe_quality: np.ndarray | None = None
+    album_quality: np.ndarray | None = None
+
+    def add_network(self, damping):
+        (probes, self.probe_quality), (albums, self.album_quality) = (
+            map(np.array, zip(*(damped(x, damping) for x in side), strict=True))
+            for side in (self.probe_embeddings, self.album_embeddings)
+        )
+        self.scores[NETWORK] = probes @ albums.T
+
+    def evidence(self, rows, columns):
+        network = self.probe_quality is not None
+        return Evidence(
+            {expert: scores[np.ix_(rows, columns)] for expert, scores in self.scores.items()},
+            self.probes.resolution[rows],
+            np.minimum(self.albums.photos[columns], experts.RANK),
+            self.probe_quality[rows] if network else None,
+            self.album_quality[columns] if network else None,
+        )
+
+    def gallery(self, allowed, people, rng):
+        """Columns for so many different people, or None if there are too few."""
+        columns = rng.permutation(np.flatnonzero(allowed))
+        firsts = columns[np.unique(self.albums.person[columns], return_index=True)[1]]
+        return rng.permutation(firsts)[:people] if len(firsts) >= people else None
+
+
+def load(name, with_network, cache):
+    file = cache / f"{name}-{'yunet' if with_network else 'haar'}-trials.pickle"
+    if not file.exists():
+        faces = corpus.load(name, with_network, cache)
+        file.write_bytes(pickle.dumps(_score(name, faces, with_network)))
+    return pickle.loads(file.read_bytes())
+
+
+def _well_lit(person):
+    sys.path.insert(0, str(corpus.shared_folder()))
+    from make_suites import yale_subset
+
+    photos = sorted((corpus.shared_folder() / "data" / "yaleb" / person).iterdir())
+    return [number for number, photo in enumerate(photos) if yale_subset(photo) == 1]
+
+
+def _albums(name, faces, rng):
+    for person in faces.people(photos=4):
+        wanted = [(kind, count) for kind, counts in ALBUMS[name].items() for count in counts]
+        degraded = rng.permutation(list(CONDITIONS))[: DEGRADED_ALBUMS[name]].tolist()
+        for kind, count in wanted + [(kind, rng.choice([1, 3])) for kind in degraded]:
+            photos = faces.faces.get(kind, faces.faces["clean"]).get(person, {})
+            numbers = _well_lit(person) if kind == "well lit" else list(photos)
+            if numbers := [n for n in rng.permutation(numbers)[:count].tolist() if n in photos]:
+                yield person, kind, numbers, [photos[number] for number in numbers]
+
+
+def _score(name, faces, with_network):
+    frame, workers = faces.frame, Workers()
+    number_of = {person: number for number, person in enumerate(faces.people())}
+    albums = list(_albums(name, faces, np.random.default_rng(1)))
+    probes = [
+        (person, condition, photo, face)
+        for condition, people in faces.faces.items()
+        for person, photos in people.items()
+        if person in number_of
+        for photo, face in photos.items()
+    ]
+    fitted = [experts.fit_person(grey_views(a[3], frame, experts.PORTRAIT)) for a in albums]
+    sizes = [experts.coarse_size(probe[3], frame) for probe in probes]
+    rows_by_size = defaultdict(list)
+    for row, size in enumerate(sizes):
+        rows_by_size[size].append(row)
+
+    scores = {name: np.zeros((len(probes), len(albums)), np.float32) for name in experts.EXPERTS}
+    for size, rows in rows_by_size.items():
+        panel = experts.panel_of([experts.coarsened(p, size) if size else p for p in fitted])
+
+        def consult(batch, panel=panel):
+            portraits = grey_views([probes[row][3] for row in batch], frame, experts.PORTRAIT)
+            for expert, values in experts.consult(panel, portraits).items():
+                scores[expert][batch] = values
+
+        list(workers.map(consult, batched(rows, 16)))
+
+    probe_table = np.rec.fromrecords(
+        [
+            (number_of[person], half_of(person), condition, photo, frame.resolution(face), bool(size))
+            for (person, condition, photo, face), size in zip(probes, sizes, strict=True)
+        ],
+        names="person,half,condition,photo,resolution,tiny",
+    )
+    album_table = np.rec.fromrecords(
+        [(number_of[person], half_of(person), kind, len(used)) for person, kind, used, _ in albums],
+        names="person,half,condition,photos",
+    )
+    enrolled = [
+        (probe_table.person == number_of[person]) & np.isin(probe_table.photo, used)
+        for person, _, used, _ in albums
+    ]
+
+    def embeddings(groups):
+        stacks = [np.array([embed(f, frame) for f in group]) for group in groups if with_network]
+        return [x[~strays(x)] for x in stacks]
+
+    return Trials(
+        name,
+        probe_table,
+        album_table,
+        np.array(enrolled).T,
+        scores,
+        embeddings([probe[3]] for probe in probes),
+        embeddings(album[3] for album in albums),
+    )

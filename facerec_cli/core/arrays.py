@@ -1,0 +1,31 @@
+"""Names for the array types that cross module boundaries."""
+
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Arrays = dict[str, Array]
+
+
+class Size(NamedTuple):
+    """Height by width, as in the papers."""
+
+    height: int
+    width: int
+
+    def __str__(self) -> str:
+        return f"{self.height}x{self.width}"
+
+    @classmethod
+    def parse(cls, text: str) -> "Size":
+        height, width = text.lower().split("x")
+        return cls(int(height), int(width))
+
+
+def nest(**states: Arrays) -> Arrays:
+    return {f"{part}.{k}": array for part, state in states.items() for k, array in state.items()}
+
+
+def part_of(state: Arrays, part: str) -> Arrays:
+    return {k.partition(".")[2]: array for k, array in state.items() if k.startswith(part + ".")}

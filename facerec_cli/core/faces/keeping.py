@@ -1,0 +1,42 @@
+"""A gallery face as plain arrays, from which any method can be fitted without the photo."""
+
+from typing import cast
+
+import cv2
+import numpy as np
+
+from ..arrays import Array, Arrays
+from ..inputs.images import Box
+from .face import Face
+
+# A cut comes from a photo that was compressed before; a crop is data that must stay exact.
+CUT_QUALITY = [cv2.IMWRITE_JPEG_QUALITY, 95]
+
+
+def to_arrays(face: Face) -> Arrays:
+    pixels = _swap_red_and_blue(face.pixels)
+    encoded = cv2.imencode(".png", pixels) if face.whole else cv2.imencode(".jpg", pixels, CUT_QUALITY)
+    return {
+        "image": encoded[1],
+        "landmarks": np.zeros((0, 2)) if face.landmarks is None else face.landmarks,
+        "box": np.array(face.box),
+        "traits": np.array([face.confidence, face.whole, face.declared_crop, face.prominence]),
+    }
+
+
+def from_arrays(arrays: Arrays) -> Face:
+    pixels = cast(Array, cv2.imdecode(arrays["image"], cv2.IMREAD_UNCHANGED))
+    confidence, whole, declared_crop, prominence = arrays["traits"].tolist()
+    return Face(
+        _swap_red_and_blue(pixels),
+        arrays["landmarks"] if len(arrays["landmarks"]) else None,
+        cast(Box, tuple(arrays["box"].tolist())),
+        confidence,
+        bool(whole),
+        bool(declared_crop),
+        prominence,
+    )
+
+
+def _swap_red_and_blue(pixels: Array) -> Array:
+    return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)

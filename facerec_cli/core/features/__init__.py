@@ -1,0 +1,1 @@
+"""From faces to arrays. One file for each kind of features."""

@@ -1,0 +1,1 @@
+"""The method `auto`: a network and three regressions, weighed for each probe."""

@@ -1,0 +1,88 @@
+"""The three regressions of `auto`. Each person is fitted apart, so any of them can form a panel."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Array, Arrays, Size, nest, part_of
+from ..classifiers.lrc import Regression
+from ..classifiers.modular import Modular
+from ..faces.face import Face
+from ..faces.frame import Frame
+from ..features.gradients import Gradients
+from ..features.pixels import GreyFeatures, Pixels
+from ..features.texture import Texture
+from ..inputs.images import resize
+from ..linalg import stack_named
+from ..stages import Classifier
+
+PORTRAIT = Size(64, 56)
+THUMBNAIL = Size(48, 42)
+RANK = 12
+TINY = 28  # a face with fewer rows than this is compared at its own resolution
+COARSE_HEIGHTS = np.array([10, 14, 19, 25])
+
+
+class Expert(NamedTuple):
+    features: GreyFeatures
+    classifier: Classifier
+
+
+EXPERTS = {
+    "texture": Expert(Texture(), Modular(rank=RANK)),
+    "gradients": Expert(Gradients(), Regression(penalty=0.02, rank=RANK)),
+    "pixels": Expert(Pixels(norm="zero-mean"), Regression(penalty=0.02, rank=RANK)),
+}
+
+Panel = dict[str, Arrays]  # each expert's classifier, fitted to the same people
+
+
+def resized(images: Array, size: Size) -> Array:
+    return np.array([resize(image, size) for image in images])
+
+
+def fit_person(portraits: Array) -> Arrays:
+    states = {
+        name: classifier.fit([features.describe_album({}, resized(portraits, features.size))])
+        for name, (features, classifier) in EXPERTS.items()
+    }
+    thumbnails = np.clip(resized(portraits[:RANK], THUMBNAIL).round(), 0, 255).astype(np.uint8)
+    halved = {name: array.astype(np.float16) for name, array in nest(**states).items()}
+    return {**halved, "thumbnails": thumbnails}
+
+
+def coarse_size(face: Face, frame: Frame) -> Size | None:
+    """The resolution at which to see the gallery, if this face is tiny."""
+    height = frame.resolution(face)
+    if height >= TINY:
+        return None
+    if frame.takes_whole(face):
+        return face.size
+    height = int(COARSE_HEIGHTS[np.abs(COARSE_HEIGHTS - height).argmin()])
+    return Size(height, max(1, round(height * frame.size.width / frame.size.height)))
+
+
+def coarsened(person: Arrays, size: Size) -> Arrays:
+    """The same person, fitted as they would look with so few pixels."""
+    return fit_person(resized(resized(person["thumbnails"].astype(np.float32), size), PORTRAIT))
+
+
+def panel_of(people: Sequence[Arrays]) -> Panel:
+    panel = {}
+    for name, (_, classifier) in EXPERTS.items():
+        axis = classifier.people_axis
+        joined = stack_named([part_of(person, name) for person in people])
+        panel[name] = {
+            key: np.ascontiguousarray(np.moveaxis(array.squeeze(axis + 1), 0, axis), np.float32)
+            for key, array in joined.items()
+        }
+    return panel
+
+
+def consult(panel: Panel, portraits: Array) -> Arrays:
+    """Each expert's raw scores: probes x people."""
+    return {
+        name: classifier.score(panel[name], features.describe({}, resized(portraits, features.size)))
+        for name, (features, classifier) in EXPERTS.items()
+    }

@@ -1,0 +1,146 @@
+"""Weigh the experts' scores: first who fits best, then how likely that fit is for a stranger.
+
+Both steps are small linear models. `benchmarks/fit_auto.py` fits their constants.
+"""
+
+import json
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Array, Arrays
+from ..calibration import Prior, Tail, cohort
+
+CONSTANTS = Path(__file__).with_name("constants.json")
+NETWORK = "sface"
+MINUTE = 16  # rows of pixels
+
+
+class Evidence(NamedTuple):
+    """What is known about some probes and the people that they are compared with."""
+
+    scores: Arrays  # by expert: probes x people
+    resolution: Array  # of each probe
+    photos: Array  # of each person
+    # With the network: the length of each embedding, and the share of it that is nuisance.
+    probe_quality: Array | None = None
+    person_quality: Array | None = None
+
+
+class Verdict(NamedTuple):
+    scores: Array  # probes x people: log odds against a stranger
+    opinions: Array  # probes x experts: each one's standard score for the best person
+    weights: Array  # probes x experts
+
+
+class Reading(NamedTuple):
+    """Evidence on common scales."""
+
+    z: Array  # probes x people x experts: deviations above the probe's cohort
+    strength: Array  # the same shape: the raw score
+    crowd: Array  # probes x experts: the cohort's raw score
+    evidence: Evidence
+
+    @classmethod
+    def of(cls, evidence: Evidence, priors: dict[str, Prior]) -> "Reading":
+        z, strength, crowd = [], [], []
+        for expert, prior in priors.items():
+            scores = evidence.scores[expert]
+            mean, deviation = (x.astype(np.float32) for x in cohort(scores, prior))
+            z.append(6 * np.arcsinh((scores - mean) / (6 * deviation)))  # none may shout
+            strength.append(_scaled(expert, scores))
+            crowd.append(_scaled(expert, mean[:, 0]))
+        return cls(np.stack(z, -1), np.stack(strength, -1), np.stack(crowd, -1), evidence)
+
+    def setting(self, photos: Array | float, quality: Array | None) -> Array:
+        """Probes x terms: the circumstances, given those of the person or people in question."""
+        few = 1 / self.z.shape[1]
+        terms = [1.0, few, few**0.5, np.log(photos), self.evidence.resolution < MINUTE]
+        if self.evidence.probe_quality is not None and quality is not None:
+            length, nuisance = self.evidence.probe_quality.T
+            terms += [(length - 8) / 3, (quality.T[0] - 8) / 3, 20 * nuisance * quality.T[1]]
+        return np.column_stack([*np.broadcast_arrays(*terms), self.crowd])
+
+    def trust_terms(self) -> Array:
+        """The circumstances, and how decisive each expert is on this probe."""
+        quality = self.evidence.person_quality
+        usual = None if quality is None else quality.mean(axis=0)
+        setting = self.setting(float(self.evidence.photos.mean()), usual)
+        return np.column_stack([setting, self.z.max(axis=1) / 3, self.strength.max(axis=1)])
+
+    def odds_terms(self, best: Array, weights: Array) -> tuple[Array, Array]:
+        """The circumstances and the findings for each probe's best person."""
+        quality, at = self.evidence.person_quality, (np.arange(len(best)), best)
+        setting = self.setting(self.evidence.photos[best], None if quality is None else quality[best])
+        joint = np.vecdot(self.z[at], weights) / np.linalg.norm(weights, axis=1)
+        return setting, np.column_stack([np.ones(len(best)), joint, self.z[at], self.strength[at]])
+
+
+def _scaled(expert: str, scores: Array) -> Array:
+    return 5 * scores if expert == NETWORK else np.log(np.maximum(scores, 0) + 0.02) + 2
+
+
+@dataclass(frozen=True)
+class Jury:
+    priors: dict[str, Prior]  # by expert
+    trust: Array  # terms x experts
+    odds: Array  # circumstances x findings
+    # The range of each term in the fit. A linear model says nothing of what lies beyond it.
+    setting_range: Array
+    findings_range: Array
+    tail: Tail
+
+    def rank(self, reading: Reading) -> tuple[Array, Array]:
+        weights = np.logaddexp(0, reading.trust_terms() @ self.trust) + 1e-6
+        return np.einsum("npe,ne->np", reading.z, weights.astype(np.float32)), weights
+
+    def weigh(self, evidence: Evidence) -> Verdict:
+        reading = Reading.of(evidence, self.priors)
+        fused, weights = self.rank(reading)
+        best = fused.argmax(axis=1)
+        setting, findings = reading.odds_terms(best, weights)
+        setting = np.clip(setting, *self.setting_range)
+        odds = np.vecdot(setting @ self.odds, np.clip(findings, *self.findings_range))
+        scores = fused + (odds - fused.max(axis=1))[:, None]
+        return Verdict(scores, reading.z[np.arange(len(best)), best], weights)
+
+
+def jury_name(network: bool, regressions: bool, tiny: bool) -> str:
+    if not regressions:
+        return "network"
+    return ("all" if network else "regressions") + (", tiny" if tiny else "")
+
+
+class Constants(NamedTuple):
+    damping: Array  # 128 x 128: shrinks the directions in which bad images look alike
+    juries: dict[str, Jury]
+
+
+def damping_from(nuisance: Array) -> Array:
+    return (np.eye(nuisance.shape[1]) - nuisance.T @ nuisance).astype(np.float32)
+
+
+@cache
+def constants() -> Constants:
+    stored = json.loads(CONSTANTS.read_bytes())
+    juries = {
+        name: Jury(
+            priors={expert: Prior(*prior) for expert, prior in jury.pop("priors").items()},
+            tail=Tail(*jury.pop("tail")),
+            **{key: np.array(values) for key, values in jury.items()},
+        )
+        for name, jury in stored["juries"].items()
+    }
+    return Constants(damping_from(np.array(stored["nuisance"])), juries)
+
+
+def damped(embeddings: Array, damping: Array) -> tuple[Array, Array]:
+    """The direction of the mean of some embeddings, without its nuisance; and its quality."""
+    plain = embeddings.mean(axis=0)
+    kept = plain @ damping
+    length = np.linalg.norm(embeddings @ damping, axis=1).mean()
+    nuisance = 1 - np.linalg.norm(kept) / np.linalg.norm(plain)
+    return kept / np.linalg.norm(kept), np.array([length, nuisance], np.float32)

@@ -1,0 +1,1 @@
+"""From paths to pixels: folders, images and video."""

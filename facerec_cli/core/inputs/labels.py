@@ -1,0 +1,102 @@
+"""Read who is in each photo from the way that a folder is laid out."""
+
+import os
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from typing import NamedTuple
+
+from ..errors import FacerecError
+from .folders import IMAGE_SUFFIXES, ancestry, holds_image, is_folder, listing, suffix, walk
+from .images import why_unopened
+
+NUMBERED = re.compile(r"(.*?[^\s_.-])(?:[\s_.-]+\d+|\s*\(\d+\)|[\s_-]+[Cc]opy(?: \d+)?)")
+GLUED_NUMBER = re.compile(r"(.*\D)\d+")
+NOT_A_NAME = re.compile(
+    r"(_?(img|dsc[fn]?|pxl|mvimg|gopr|p(?=\d{7})|image|photo|pic|picture|scan|face|frame|person|"
+    r"subject|user|id|employee|student|untitled|screenshot|whatsapp image)([\s_.-]+\d.*|\d{4,}.*)"
+    r"|(image|photo|picture|untitled|cover|folder)(\s*\(\d+\))?|\d{4}-?\d\d-?\d\d.*"
+    r"|[0-9a-f-]{16,})",
+    re.IGNORECASE,
+)
+REMEDY = "put each person's photos in a folder of their name, or use --person"
+
+
+class Photo(NamedTuple):
+    person: str
+    path: str
+
+
+def clean_name(name: str) -> str:
+    if not name.strip():
+        raise FacerecError("a person's name cannot be empty")
+    return unicodedata.normalize("NFC", name)
+
+
+def labelled(folder: str) -> tuple[list[Photo], dict[str, str]]:
+    """The photos of FOLDER/<person>/ and the loose ones, and why any loose one has no name."""
+    try:
+        entries = listing(folder)
+    except NotADirectoryError:
+        raise FacerecError(f"{folder} is a file, not a folder of people; {REMEDY}") from None
+    except OSError as error:
+        raise FacerecError(f"{folder}: {why_unopened(folder, error)}") from None
+
+    seen = ancestry(folder)
+    homes = []
+    for entry in sorted(filter(is_folder, entries), key=os.DirEntry.is_symlink):
+        if (real := os.path.realpath(entry)) not in seen:  # a link never outranks the real folder
+            seen.add(real)
+            homes.append(entry)
+    photos = [
+        Photo(clean_name(home.name), source.path)
+        for home in sorted(homes, key=lambda home: home.name)
+        for source in walk(home.path, seen)
+    ]
+
+    loose = [entry for entry in entries if holds_image(entry)]
+    names, unclear = _loose_names([clean_name(entry.name) for entry in loose])
+    doubts = {entry.path: unclear[n] for n, entry in enumerate(loose) if n in unclear}
+    if doubts and not photos:
+        path, why = next(iter(doubts.items()))
+        raise FacerecError(f"{path}: {why}; {REMEDY}")
+    photos += [Photo(names[n], entry.path) for n, entry in enumerate(loose) if n not in unclear]
+    return photos, doubts
+
+
+def _loose_names(files: list[str]) -> tuple[list[str], dict[int, str]]:
+    """A person for each file name, and by position the reason where that would be a guess."""
+    stems = [os.path.splitext(f)[0] if suffix(f) in IMAGE_SUFFIXES else f for f in files]
+    tags = Counter(stem.partition(".")[2] for stem in set(stems))
+    tagged = {f.partition(".")[0] for f in files if suffix(f) not in IMAGE_SUFFIXES}
+
+    def person(stem: str) -> str:
+        head, _, tag = stem.partition(".")
+        if head in tagged or (tag.isalpha() and tag.islower() and tags[tag] > 1):
+            return head  # ada.smiling
+        return numbered[1] if (numbered := NUMBERED.fullmatch(stem)) else stem
+
+    names = [person(stem) for stem in stems]
+    families, plain = defaultdict(set), set(stems)
+    for name in names:
+        glued = GLUED_NUMBER.fullmatch(name) if name in plain else None
+        word = re.match(r"([^\s_.-]+)[\s_.-]+(.)", name)
+        if name.isdigit() and name in plain:
+            families["a number"].add(name)
+        elif glued:
+            families[glued[1]].add(name)
+        elif word and word[2].islower():
+            families[word[1]].add(name)
+    kin = {name: sorted(family) for family in families.values() for name in family}
+    series = {h for h, family in families.items() if len(family) > 1 and h + "1" in family}
+
+    unclear = {}
+    for n, (stem, name) in enumerate(zip(stems, names, strict=True)):
+        if NOT_A_NAME.fullmatch(stem):
+            unclear[n] = "its file name is not a person's name"
+        elif len(series) > 1 and name.rstrip("0123456789") in series:
+            names[n] = name.rstrip("0123456789")  # ada1, ada2, bob1, bob2
+        elif len(kin.get(name, ())) > 1:
+            first, second = kin[name][:2]
+            unclear[n] = f"it is unclear whether '{first}' and '{second}' are one person or two"
+    return names, unclear

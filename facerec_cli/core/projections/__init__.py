@@ -1,0 +1,1 @@
+"""Linear and kernel maps between the features and the classifier."""

@@ -1,0 +1,1 @@
+"""What people look at: annotated images, explanations and the HTML report."""
