@@ -68,7 +68,9 @@ def load(name: str, with_network: bool, cache: Path) -> FaceSet:
 def _read(name: str, with_network: bool) -> FaceSet:
     finder = Finder.choose("auto", with_network, main_only=True)
     workers, rng = Workers(), np.random.default_rng(0)
-    albums = {p.name: sorted(p.iterdir()) for p in sorted((shared_folder() / "data" / name).iterdir())}
+    albums = {
+        p.name: sorted(p.iterdir()) for p in sorted((shared_folder() / "data" / name).iterdir())
+    }
     photos = [(person, n) for person, album in albums.items() for n in range(len(album))]
 
     def picture(person, number):

@@ -1,6 +1,6 @@
 """Fit every constant of `auto` on the first half of each set's people, and rewrite constants.json.
 
-    python -m benchmarks.fit_auto SCRATCH_FOLDER
+python -m benchmarks.fit_auto SCRATCH_FOLDER
 """
 
 import json

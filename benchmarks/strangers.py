@@ -54,7 +54,10 @@ def rate(data, with_network, people, photos, condition, both, fpir):
 
 
 def table(scratch, with_network, fpir):
-    lines = [f"| set | strangers | {' | '.join(map(str, SIZES))} |", "|---" * (len(SIZES) + 2) + "|"]
+    lines = [
+        f"| set | strangers | {' | '.join(map(str, SIZES))} |",
+        "|---" * (len(SIZES) + 2) + "|",
+    ]
     for name in SETS:
         data = trials.load(name, with_network, scratch)
         if with_network:

@@ -120,7 +120,14 @@ def _score(name, faces, with_network):
 
     probe_table = np.rec.fromrecords(
         [
-            (number_of[person], half_of(person), condition, photo, frame.resolution(face), bool(size))
+            (
+                number_of[person],
+                half_of(person),
+                condition,
+                photo,
+                frame.resolution(face),
+                bool(size),
+            )
             for (person, condition, photo, face), size in zip(probes, sizes, strict=True)
         ],
         names="person,half,condition,photo,resolution,tiny",

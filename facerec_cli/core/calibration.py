@@ -14,50 +14,60 @@ import numpy as np
 
 from .arrays import Array
 
+USUAL_FPIR = 0.01
 FEWEST_TO_COMPARE = 3
 
 
 class Prior(NamedTuple):
-    """What strangers score, known beforehand and worth as much as so many people in the cohort."""
+    """What strangers score, known beforehand, and how many people in a cohort each is worth."""
 
-    mean: Array | float
+    mean: float
     deviation: float
-    people: float
+    mean_weight: float
+    deviation_weight: float
 
 
 class Tail(NamedTuple):
-    shift: float
-    slope: float
+    """The threshold for one person at 1%, and how it grows with the log of each."""
+
+    level: float
+    per_people: float
+    stricter: float
+    looser: float
+
+    @classmethod
+    def line(cls, shift: float, slope: float) -> "Tail":
+        return cls(shift - slope * math.log(USUAL_FPIR), slope, slope, slope)
 
     def threshold(self, fpir: float, people: int) -> float:
-        return self.shift + self.slope * math.log(people / fpir)
+        slope = self.stricter if fpir < USUAL_FPIR else self.looser
+        return self.level + self.per_people * math.log(people) + slope * math.log(USUAL_FPIR / fpir)
 
 
-GENERAL_TAIL = Tail(-0.5, 1.25)  # real scores have a heavier tail than normal ones
+GENERAL_TAIL = Tail.line(-0.5, 1.25)  # real scores have a heavier tail than normal ones
 
 
-def cohort(scores: Array, prior: Prior | None = None) -> tuple[Array, Array]:
+def cohort(scores: Array, prior: Prior) -> tuple[Array, Array]:
     """For each probe, the mean and deviation of its scores for everyone but the best person."""
     others = scores.shape[1] - 1
-    rest = np.sort(scores, axis=1)[:, :-1].astype(np.float64)
-    if prior is None:
-        return rest.mean(axis=1, keepdims=True), rest.std(axis=1, ddof=1, keepdims=True) + 1e-9
-    weight = prior.people + others
-    mean = (prior.people * prior.mean + rest.sum(axis=1, keepdims=True)) / weight
-    spread = prior.people * prior.deviation**2 + ((rest - mean) ** 2).sum(axis=1, keepdims=True)
-    return mean, np.sqrt(spread / weight)
+    best = scores.max(axis=1, keepdims=True)
+    total = scores.sum(axis=1, keepdims=True, dtype=float) - best
+    mean = (total + prior.mean_weight * prior.mean) / (others + prior.mean_weight)
+    spread = ((scores - mean) ** 2).sum(axis=1, keepdims=True) - (best - mean) ** 2
+    spread = np.maximum(spread, 1e-12) + prior.deviation_weight * prior.deviation**2
+    return mean, np.sqrt(spread / (max(others - 1, 0) + prior.deviation_weight))
 
 
 def surprise(scores: Array, prior: Prior | None = None) -> Array:
     """Probes x people. With no prior this is Grubbs's test for one outlier."""
     if prior is not None:
-        mean, deviation = cohort(scores, prior)
+        mean, _ = cohort(scores, prior)
         # The prior stands as a floor: only a cohort that scores higher than usual is believed.
         z = (scores - np.maximum(mean, prior.mean)) / prior.deviation
     elif scores.shape[1] < FEWEST_TO_COMPARE:
         z = scores - scores.mean(axis=1, keepdims=True)
     else:
-        mean, deviation = cohort(scores)
+        mean, deviation = cohort(scores, Prior(0, 0, 0, 0))
         freedom = scores.shape[1] - 2
         t = (scores - mean) / (deviation * math.sqrt(1 + 1 / (freedom + 1)))
         # Wallace's approximation (1959) takes Student's t to the normal deviate as rare.
@@ -93,5 +103,5 @@ def observed_tail(surprises: Array) -> Tail:
     """The line through the upper half of what the gallery's own strangers scored at best."""
     best = np.sort(surprises.max(axis=1))
     middle, upper = best[len(best) // 2], best[len(best) // 2 :]
-    slope = ((upper - middle).sum() + 10 * GENERAL_TAIL.slope) / (len(upper) + 9)
-    return Tail(float(middle - slope * math.log(2 * surprises.shape[1])), float(slope))
+    slope = ((upper - middle).sum() + 10 * GENERAL_TAIL.stricter) / (len(upper) + 9)
+    return Tail.line(float(middle - slope * math.log(2 * surprises.shape[1])), float(slope))

@@ -3,6 +3,7 @@
 SPEC is `[FEATURES+][PROJECTION+]METHOD[:key=value,...]`.
 """
 
+from collections.abc import Sequence
 from dataclasses import Field, fields, replace
 from typing import Any, NamedTuple, TypeVar
 
@@ -43,8 +44,8 @@ class Row(NamedTuple):
     is_method: bool = True  # `--method all` includes it
 
 
-SFACE_STRANGERS = Prior(mean=0.11, deviation=0.091, people=4)
-AUTO = "The default: the network and three regressions, each trusted as far as it deserves"
+SFACE_STRANGERS = Prior(mean=0.11, deviation=0.091, mean_weight=4, deviation_weight=1)
+AUTO = "The default: a network and three regressions, weighed"
 
 TABLE = {
     "sface": Row(Embedding(), "Ordinary photos, by the network alone", classifier="centre"),
@@ -59,7 +60,7 @@ TABLE = {
     "urc": Row(Urc(), "Changes of pose"),
     "ldrc": Row(Ldrc(), "Changes of expression; people who look alike"),
     "glrc": Row(Generalised(), "Colour photos", features="colour"),
-    "tlrc": Row(Trimmed(), "Scarves, sunglasses and covers of up to half the face"),
+    "tlrc": Row(Trimmed(), "Scarves, sunglasses, covers of up to half the face"),
     "src": Row(Sparse(), "Covers and noise, with several photos each"),
     "modular": Row(Modular(), "A cover in one place; shadows"),
     "learned": Row(Learned(), "Xie's filters, learned for regression: changing light"),
@@ -103,12 +104,27 @@ def parse(spec: str) -> Recipe:
                 f"{names[2]} looks at the parts of an image, so it takes no projection and only "
                 f"the features {', '.join(images)}"
             )
-        if isinstance(classifier, Modular) and min(map(int.__sub__, features.size, classifier.grid)) < 4:
+        if (
+            isinstance(classifier, Modular)
+            and min(map(int.__sub__, features.size, classifier.grid)) < 4
+        ):
             raise FacerecError(f"grid={classifier.grid} is too fine for size={features.size}")
     except FacerecError as error:
         raise FacerecError(f"method '{spec}': {error}") from None
     prior = SFACE_STRANGERS if names == ["sface", "", "centre"] else None
     return Recipe(spec, features, classifier, projection, "+".join(filter(None, names)), prior)
+
+
+def parse_all(specs: Sequence[str | Recipe]) -> list[Recipe | None]:
+    """Each method once, with `all` spelled out. None stands for `auto`."""
+    methods: dict[str, Recipe | None] = {}
+    for spec in specs:
+        if isinstance(spec, Recipe):
+            methods[spec.name] = spec
+        else:
+            for name in METHODS if spec.strip().lower() == "all" else [spec]:
+                methods[name] = None if name.strip().lower() == "auto" else parse(name)
+    return list(methods.values())
 
 
 def _fill_slots(given: list[str]) -> list[str]:

@@ -3,14 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Protocol
 
 import numpy as np
 
 from . import calibration
 from .arrays import Array, Arrays, nest, part_of
 from .calibration import GENERAL_TAIL, Prior, Tail
-from .errors import FacerecError, counted
+from .errors import UnfitError, counted
 from .faces.face import Face
 from .faces.frame import Frame
 from .stages import Classifier, Features, Gallery, Projection, Stage
@@ -18,16 +17,6 @@ from .workers import Workers, batched
 
 CALIBRATION_FACES = 128
 MOST_VALUES = 250_000_000  # features of the whole gallery: a gigabyte
-
-
-class Matcher(Protocol):
-    """A method, fitted to a gallery."""
-
-    def score(self, faces: Sequence[Face]) -> Array:
-        """Faces x people: a surprise in nats, as `calibration` describes."""
-
-    def threshold(self, fpir: float) -> float:
-        """Infinite where the gallery is too small to tell a stranger."""
 
 
 def settings_of(stage: Stage) -> dict[str, object]:
@@ -73,7 +62,7 @@ class Recipe:
                 lack = f"takes at most {needs.most_faces:,} photos, not {sum(photos):,}; use fewer"
             else:
                 continue
-            raise FacerecError(f"the method {self.name} {lack}, or use the method auto")
+            raise UnfitError(f"the method {self.name} {lack}, or use the method auto")
 
     def fit(self, gallery: Gallery, workers: Workers) -> Arrays:
         self.check(gallery.photos)
@@ -82,7 +71,7 @@ class Recipe:
         def describe(person: int) -> Array:
             album = self.features.album(learned, gallery.album(person), gallery.frame)
             if album[0].size * sum(gallery.photos) > MOST_VALUES:
-                raise FacerecError(f"{self.name} would need over 1 GB here; use a smaller size")
+                raise UnfitError(f"{self.name} would need over 1 GB here; use a smaller size")
             return album
 
         albums = list(workers.map(describe, range(len(gallery.people))))

@@ -6,7 +6,7 @@ model file stores without knowing the stage. An album is one person's samples, a
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 from .arrays import Array, Arrays, Size
 from .faces.face import Face
@@ -101,3 +101,13 @@ class Classifier(Stage):
     def score_as_strangers(self, state: Arrays, x: Array, own: Array) -> Array:
         """As `score`, were each probe's `own` person not enrolled. That column is ignored."""
         return self.score(state, x)
+
+
+class Matcher(Protocol):
+    """A method, fitted to a gallery."""
+
+    def score(self, faces: Sequence[Face]) -> Array:
+        """Faces x people: a surprise in nats, as `calibration` describes."""
+
+    def threshold(self, fpir: float) -> float:
+        """Infinite where the gallery is too small to tell a stranger."""

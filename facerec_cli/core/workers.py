@@ -13,6 +13,8 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
+from .inputs.images import Source
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -39,8 +41,6 @@ def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
 class Workers:
     """The cores of this machine."""
 
-    remote = False
-
     def __init__(self, jobs: int | None = None, progress: Progress = no_progress) -> None:
         self.jobs = jobs or usable_cores()
         self.progress = progress
@@ -56,6 +56,13 @@ class Workers:
     def spread(self, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         """Work that may leave this machine, so all that it touches can be pickled."""
         return self.map(work, items)
+
+    def sendable(self, source: Source) -> Source:
+        """The input in a form that `spread` can take."""
+        return source
+
+    def close(self) -> None:
+        """There is nothing to give back here."""
 
 
 def in_order(submit: Callable[[T], Any], items: Iterable[T], ahead: int) -> Iterator[Any]:

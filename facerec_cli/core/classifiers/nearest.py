@@ -22,7 +22,9 @@ class Nearest(Classifier):
         return {"samples": unit(samples) if self.metric == "cosine" else samples, "starts": starts}
 
     def score(self, state: Arrays, x: Array) -> Array:
-        nearest = np.minimum.reduceat(self._distances(state["samples"], rows(x)), state["starts"], 1)
+        nearest = np.minimum.reduceat(
+            self._distances(state["samples"], rows(x)), state["starts"], 1
+        )
         return -np.log(np.maximum(nearest, TINY))
 
     def _distances(self, w: Array, y: Array) -> Array:

@@ -37,7 +37,7 @@ class Sparse(Classifier):
             "owners": owners(albums),
             "basis": basis,
             "coordinates": atoms @ basis.T,
-            "gain": 1 / (strengths**2 + ERROR_UNIT ** 2),
+            "gain": 1 / (strengths**2 + ERROR_UNIT**2),
         }
 
     def code(self, state: Arrays, y: Array, allowed: Array | float = 1.0) -> tuple[Array, Array]:

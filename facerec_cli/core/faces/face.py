@@ -25,6 +25,7 @@ class Face:
     declared_crop: bool = False  # the user said that it is one
     prominence: float = 1.0  # how much a viewer would take it for the subject
     embeddings: dict[bytes, Array] = field(default_factory=dict)  # by the view that gave each
+    network_seconds: float = 0.0  # what the last of them cost
 
     @property
     def size(self) -> Size:

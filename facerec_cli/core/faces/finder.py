@@ -8,7 +8,7 @@ import numpy as np
 from ..errors import FacerecError
 from ..inputs.images import Picture
 from . import weights
-from .detectors import DETECTORS, Detection, haar, yunet
+from .detectors import DETECTORS, Detection, Detector, haar, yunet
 from .face import CERTAIN, SURE, TEMPLATE, Face, rescale, scale_of, similarity
 from .scanning import detect, look_closer
 
@@ -29,6 +29,7 @@ class Findings(NamedTuple):
 class Finder:
     detector: str  # yunet, haar or none
     main_only: bool = False
+    may_be_turned: bool = True  # as a scan may be, but not a video
 
     @classmethod
     def choose(cls, detector: str, network: bool, main_only: bool = False) -> "Finder":
@@ -44,7 +45,7 @@ class Finder:
         if self.detector == "none":
             return Findings(as_crop(picture, declared=True), [])
         detector = DETECTORS[self.detector]
-        found = detect(picture, detector)
+        found = detect(picture, detector, self.may_be_turned)
         found.sort(key=lambda face: -_prominence(face, picture))
         found = [
             look_closer(picture, detector, face) for face in found[: 1 if self.main_only else None]
@@ -58,8 +59,12 @@ class Finder:
         """As `find`, but declared crops get landmarks too: they place the gallery's frame."""
         if self.detector != "none":
             return self.find(picture)
-        found = detect(picture, yunet if network else haar)
-        return Findings(as_crop(picture, found[0] if found else None, declared=True), [])
+        seen = main_detection(picture, yunet if network else haar)
+        return Findings(as_crop(picture, seen, declared=True), [])
+
+
+def main_detection(picture: Picture, detector: Detector) -> Detection | None:
+    return max(detect(picture, detector), key=lambda face: _prominence(face, picture), default=None)
 
 
 def as_crop(picture: Picture, seen: Detection | None = None, declared: bool = False) -> Face:

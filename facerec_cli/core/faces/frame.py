@@ -16,21 +16,22 @@ from .finder import Findings
 PHOTO_SIZE = Size(88, 77)
 PHOTO_LANDMARKS = (TEMPLATE - (17.5, 22) + 0.5) / PHOTO_SIZE[::-1]
 SHAPE_TOLERANCE = 0.16  # in the log of height over width
-GALLERY_FILL = 0.16  # spread of a crop's landmarks, as a share of its side
+SMALLEST_CROP = 4
+GALLERY_FILL = 0.13  # spread of a crop's landmarks, as a share of its side
 GRID = 64  # the median is rounded, so that one more photo seldom moves the frame
 
 
 class Outline(NamedTuple):
     """What a gallery face tells about the frame."""
 
-    size: Size | None  # of its image, if that may be a crop
-    landmarks: Array | None  # in shares of that image, if they are sure
-    declared_crop: bool
+    size: Size | None = None  # of its image, if that may be a crop
+    landmarks: Array | None = None  # in shares of that image, if they are sure
+    declared_crop: bool = False
 
     @classmethod
     def of(cls, face: Face) -> "Outline":
         if not face.whole:
-            return cls(None, None, False)
+            return cls()
         return cls(Size(int(face.box[3]), int(face.box[2])), _shares(face), face.declared_crop)
 
 
@@ -76,7 +77,9 @@ class Frame:
 
     def faces(self, findings: Findings) -> list[Face]:
         whole = findings.whole
-        return [whole] if whole and self.takes_whole(whole) else findings.cuts
+        if not (whole and self.takes_whole(whole)):
+            return findings.cuts
+        return [whole] if min(whole.size) >= SMALLEST_CROP and np.ptp(whole.pixels) else []
 
     def takes_whole(self, face: Face) -> bool:
         """Whether this is a crop like the gallery's, to be used as it is."""

@@ -8,20 +8,29 @@ import numpy as np
 from ..arrays import Array, Arrays
 from ..inputs.images import Box
 from .face import Face
+from .frame import Frame
+from .network import embed, view_key
 
-# A cut comes from a photo that was compressed before; a crop is data that must stay exact.
-CUT_QUALITY = [cv2.IMWRITE_JPEG_QUALITY, 95]
+
+def encode(pixels: Array, suffix: str) -> Array:
+    quality = [cv2.IMWRITE_JPEG_QUALITY, 95] if suffix == ".jpg" else []
+    return cv2.imencode(suffix, _swap_red_and_blue(pixels), quality)[1]
 
 
 def to_arrays(face: Face) -> Arrays:
-    pixels = _swap_red_and_blue(face.pixels)
-    encoded = cv2.imencode(".png", pixels) if face.whole else cv2.imencode(".jpg", pixels, CUT_QUALITY)
     return {
-        "image": encoded[1],
+        # A cut comes from a photo that was compressed before; a crop is data that must stay exact.
+        "image": encode(face.pixels, ".png" if face.whole else ".jpg"),
         "landmarks": np.zeros((0, 2)) if face.landmarks is None else face.landmarks,
         "box": np.array(face.box),
         "traits": np.array([face.confidence, face.whole, face.declared_crop, face.prominence]),
     }
+
+
+def embedding_arrays(face: Face, frame: Frame) -> Arrays:
+    """Kept with the face, since it costs more than all else together."""
+    view = np.frombuffer(view_key(face, frame), float)
+    return {"embedding": embed(face, frame), "embedded_in": view}
 
 
 def from_arrays(arrays: Arrays) -> Face:
@@ -35,6 +44,7 @@ def from_arrays(arrays: Arrays) -> Face:
         bool(whole),
         bool(declared_crop),
         prominence,
+        {arrays["embedded_in"].tobytes(): arrays["embedding"]} if "embedding" in arrays else {},
     )
 
 

@@ -1,5 +1,7 @@
 """SFace: from a face to 128 numbers."""
 
+import time
+
 import cv2
 import numpy as np
 
@@ -30,7 +32,9 @@ def embed(face: Face, frame: Frame) -> Array:
     """The mean over one or two views. Its length falls as the face gets harder to read."""
     key = view_key(face, frame)
     if key not in face.embeddings:
+        start = time.thread_time()
         face.embeddings[key] = np.mean(_views(face, frame), axis=0)
+        face.network_seconds = time.thread_time() - start
     return face.embeddings[key]
 
 

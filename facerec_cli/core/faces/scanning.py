@@ -16,7 +16,7 @@ SMALL_FACE = 44  # pixels in a scan; below this the landmarks are rough
 CLOSE_FACE = 80  # pixels that a face gets on a closer look
 
 
-def detect(picture: Picture, detector: Detector) -> list[Detection]:
+def detect(picture: Picture, detector: Detector, may_be_turned: bool = True) -> list[Detection]:
     side = math.sqrt(picture.size.height * picture.size.width)
     longest = 4 * FINE_SCAN / max(picture.size)  # a thin strip must not grow without bound
     scale = min(np.clip(0.75 * side, SMALL_SCAN, USUAL_SCAN) / side, longest)
@@ -31,7 +31,7 @@ def detect(picture: Picture, detector: Detector) -> list[Detection]:
         scale = min(FINE_SCAN / side, 1.0, longest)
         found = _merge(found, _scan(picture, detector, scale))
 
-    if _best(found) < SURE:
+    if may_be_turned and _best(found) < SURE:
         usual = min(scale, USUAL_SCAN / side)
         turned = max((_scan(picture, detector, usual, turns) for turns in (1, 2, 3)), key=_best)
         if _best(turned) >= max(SURE, _best(found) + 0.04):

@@ -1,17 +1,14 @@
 """Blurred maps of edge directions, which forgive pose and loose alignment."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
 from ..arrays import Array, Arrays, Size
-from ..faces.face import Face
-from ..faces.frame import Frame
 from ..linalg import rows, unit
 from ..stages import image_size
-from .pixels import GreyFeatures, grey_views
+from .pixels import GreyFeatures
 
 DIRECTIONS = 8
 STEP = 5

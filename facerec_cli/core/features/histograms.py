@@ -39,7 +39,9 @@ def cell_histograms(codes: Array, bins: int, cell: int) -> Array:
     """From images of codes to the roots of their counts in each cell, at unit norm."""
     count, height, width = codes.shape
     down, across = max(1, round(height / cell)), max(1, round(width / cell))
-    place = (np.arange(height) * down // height)[:, None] * across + np.arange(width) * across // width
+    place = (np.arange(height) * down // height)[:, None] * across + np.arange(
+        width
+    ) * across // width
     slots = (np.arange(count)[:, None, None] * down * across + place) * bins + codes
     counts = np.bincount(slots.ravel(), minlength=count * down * across * bins)
     return unit(rows(np.sqrt(counts.astype(np.float32)).reshape(count, -1)))

@@ -81,7 +81,10 @@ class Learned(GreyFeatures):
         if not self.codebook:
             return {"filters": filters}
         dense = patches(np.concatenate(albums)) @ filters.T
-        return {"filters": filters, "words": codebook(dense.reshape(-1, len(filters)), self.codebook)}
+        return {
+            "filters": filters,
+            "words": codebook(dense.reshape(-1, len(filters)), self.codebook),
+        }
 
     def learn(self, albums: Sequence[Array]) -> Iterator[tuple[Array, float]]:
         """The bank and its ratio J (3), at the start and after each round."""

@@ -83,6 +83,8 @@ def panel_of(people: Sequence[Arrays]) -> Panel:
 def consult(panel: Panel, portraits: Array) -> Arrays:
     """Each expert's raw scores: probes x people."""
     return {
-        name: classifier.score(panel[name], features.describe({}, resized(portraits, features.size)))
+        name: classifier.score(
+            panel[name], features.describe({}, resized(portraits, features.size))
+        )
         for name, (features, classifier) in EXPERTS.items()
     }

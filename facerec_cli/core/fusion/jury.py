@@ -28,6 +28,7 @@ class Evidence(NamedTuple):
     # With the network: the length of each embedding, and the share of it that is nuisance.
     probe_quality: Array | None = None
     person_quality: Array | None = None
+    cohort: Arrays | None = None  # scores for ordinary people, where `scores` is of a shortlist
 
 
 class Verdict(NamedTuple):
@@ -48,8 +49,8 @@ class Reading(NamedTuple):
     def of(cls, evidence: Evidence, priors: dict[str, Prior]) -> "Reading":
         z, strength, crowd = [], [], []
         for expert, prior in priors.items():
-            scores = evidence.scores[expert]
-            mean, deviation = (x.astype(np.float32) for x in cohort(scores, prior))
+            scores, ordinary = evidence.scores[expert], (evidence.cohort or evidence.scores)[expert]
+            mean, deviation = (x.astype(np.float32) for x in cohort(ordinary, prior))
             z.append(6 * np.arcsinh((scores - mean) / (6 * deviation)))  # none may shout
             strength.append(_scaled(expert, scores))
             crowd.append(_scaled(expert, mean[:, 0]))
@@ -74,7 +75,9 @@ class Reading(NamedTuple):
     def odds_terms(self, best: Array, weights: Array) -> tuple[Array, Array]:
         """The circumstances and the findings for each probe's best person."""
         quality, at = self.evidence.person_quality, (np.arange(len(best)), best)
-        setting = self.setting(self.evidence.photos[best], None if quality is None else quality[best])
+        setting = self.setting(
+            self.evidence.photos[best], None if quality is None else quality[best]
+        )
         joint = np.vecdot(self.z[at], weights) / np.linalg.norm(weights, axis=1)
         return setting, np.column_stack([np.ones(len(best)), joint, self.z[at], self.strength[at]])
 

@@ -68,13 +68,16 @@ def walk(folder: str, seen: set[str], videos: bool = False) -> Iterator[Source]:
 
 
 def expand(
-    inputs: Iterable[str | os.PathLike[str] | Source], videos: bool = False
+    inputs: Iterable[str | os.PathLike[str] | Source],
+    videos: bool = False,
+    skip: Iterable[str] = (),
 ) -> Iterator[Source]:
-    """Files as they are, and folders searched at any depth."""
+    """Files as they are, and folders searched at any depth, but for the subfolders in `skip`."""
+    skipped = set(map(os.path.realpath, skip))
     for given in inputs:
         if isinstance(given, Source):
             yield given
         elif os.path.isdir(path := os.fspath(given)):
-            yield from walk(path, ancestry(path), videos)
+            yield from walk(path, ancestry(path) | skipped, videos)
         else:
             yield Source(path)

@@ -17,7 +17,9 @@ def discriminants(albums: Sequence[Array], dims: int, shrink: float) -> Array:
     own_mean = means[owners(albums)]
     between, within = own_mean - x.mean(axis=0), x - own_mean
     count = min(dims, len(albums) - 1)
-    return best_ratio(between.T @ between, within.T @ within, count, shrink).astype(np.float32)  # E8
+    return best_ratio(between.T @ between, within.T @ within, count, shrink).astype(
+        np.float32
+    )  # E8
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..arrays import Array, Arrays
-from ..errors import FacerecError
+from ..errors import UnfitError
 from ..linalg import rows, span
 from ..stages import Projection, setting
 
@@ -38,5 +38,5 @@ class Ipcr(Projection):
 
 def varied(axes: Array) -> Array:
     if not len(axes):
-        raise FacerecError("the gallery's photos leave the projection no direction; add photos")
+        raise UnfitError("the gallery's photos leave the projection no direction; add photos")
     return axes

@@ -1,0 +1,78 @@
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from .. import core
+from ..core.errors import counted
+from ..report.text import printable
+from . import options
+from .output import say
+from .terminal import complain, note, note_dropped
+
+if TYPE_CHECKING:
+    from ..core.model.enrolment import Enrolment
+
+
+@click.command("enroll", short_help="Make or update a model from folders of photos.")
+@click.argument("galleries", nargs=-1, required=True, type=options.ANY_PATH, metavar="GALLERY...")
+@options.model
+@options.method("Store this method too, beside auto. Repeatable.", multiple=True)
+@click.option("--person", metavar="NAME", help="The arguments are this person's images.")
+@click.option("--prune", is_flag=True, help="Drop the photos that are gone from these galleries.")
+@click.option("--dry-run", is_flag=True, help="Say what would happen, and change nothing.")
+@options.detector
+@options.jobs
+@options.scheduler
+def command(model: str, jobs: int | None, scheduler: str | None, **arguments: Any) -> int:
+    """Make or update a model. A GALLERY has one folder for each person.
+
+    Only new and changed photos are read. An interrupted run resumes.
+
+    \b
+    Examples:
+      facerec enroll people/ -m family.facerec
+      facerec enroll --person "Ada Lovelace" ada1.jpg ada2.heic -m family.facerec
+      facerec enroll people/ -m family.facerec --prune --dry-run
+    """
+    summary = core.enroll(model=model, workers=options.workers(jobs, scheduler), **arguments)
+    if summary.no_weights:
+        note(
+            f"working without the network weights, so ordinary photos will fare badly: {summary.no_weights}"
+        )
+    note_dropped(summary.dropped_methods)
+    for path, why in summary.errors.items():
+        complain(f"{path}: {why}")
+    for line in _lines(summary, model, arguments["dry_run"]):
+        say(printable(line))
+    return options.SOME_UNREADABLE if summary.errors else 0
+
+
+def _lines(summary: "Enrolment", model: str, dry_run: bool) -> Iterator[str]:
+    for path, why in summary.skipped.items():
+        yield f"skipped {path}: {why}"
+    for person in summary.left_with_nothing:
+        yield f"not enrolled: {person} has no usable photo"
+    for person in summary.kept_out:
+        yield f"not enrolled: {person} was removed, and comes back only with --person"
+    for path, person, looks_like, set_aside in summary.misfiled:
+        like = f"looks like {looks_like}, not" if looks_like else "does not look like the rest of"
+        yield f"misfiled? {path} {like} {person}" + ("; it is not used" if set_aside else "")
+    for first, second in summary.lookalikes:
+        yield f"same person? {first} and {second} look alike; `facerec rename --merge` joins them"
+    if summary.missing:
+        yield f"{counted(summary.missing, 'photo')} missing from disk, and kept; --prune drops them"
+    if summary.upgraded:
+        yield "upgraded: the model now uses the network weights"
+
+    always = {
+        "added": summary.added,
+        "unchanged": summary.unchanged,
+        "skipped": len(summary.skipped),
+    }
+    others = {"moved": summary.moved, "pruned": summary.pruned, "unreadable": len(summary.errors)}
+    counts = ", ".join(
+        f"{n:,} {what}" for what, n in (always | others).items() if n or what in always
+    )
+    holds = f"{counted(summary.people, 'person', 'people')}, {counted(summary.photos, 'photo')}"
+    yield f"{model}{' (dry run, unchanged)' * dry_run}: {holds} ({counts})"

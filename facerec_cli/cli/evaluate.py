@@ -1,0 +1,141 @@
+from contextlib import ExitStack
+from functools import cache
+from typing import IO, TYPE_CHECKING, Any
+
+import click
+
+from .. import core
+from . import options
+from .comparison import show
+from .output import csv_line, write_all
+from .terminal import complain, note
+
+if TYPE_CHECKING:
+    from ..core.evaluation.experiment import Scores
+
+SCORE_FIELDS = ("method", "probes", "degrade", "split", "image", "truth", "person", "score")
+NEW_FILE = click.Path(dir_okay=False, readable=False)
+
+
+@click.command("evaluate", short_help="Measure methods on your own images, or on a benchmark.")
+@click.argument("gallery", type=options.ANY_PATH)
+@click.argument("probes", nargs=-1, type=options.ANY_PATH)
+@click.option(
+    "--strangers", type=options.ANY_PATH, metavar="DIR", help="People who are not enrolled."
+)
+@options.method(
+    "Repeatable; all means every named method.", multiple=True, default=["auto"], show_default=True
+)
+@options.form
+@options.fpir
+@options.closed_set
+@click.option(
+    "--protocol",
+    type=options.ANY_PATH,
+    metavar="NAME|FILE.csv",
+    help="Split GALLERY by yale-b, yale-b-10, orl or your own file.",
+)
+@click.option(
+    "--train", type=click.IntRange(1), metavar="N", help="Enroll N random photos of each person."
+)
+@click.option(
+    "--repeats", type=click.IntRange(1, 1000), metavar="R", help="With --train: draw R splits."
+)
+@click.option(
+    "--seed", type=click.IntRange(0), default=0, metavar="S", help="For splits and degradations."
+)
+@click.option(
+    "--degrade",
+    multiple=True,
+    metavar="KIND:AMOUNT",
+    help="Damage the probes: block, noise, scarf, sunglasses or dark with a share, resolution "
+    "with HxW, or blur with pixels. Commas make a sweep. Repeatable.",
+)
+@click.option("--scores", type=NEW_FILE, metavar="FILE.csv", help="Export every score.")
+@click.option(
+    "--report", type=NEW_FILE, metavar="FILE.html", help="Write a page of curves and mistakes."
+)
+@click.option("--no-faces", is_flag=True, help="Keep pictures, names and paths out of the report.")
+@click.option(
+    "--min-rank1", type=float, metavar="SHARE", help="Exit with 3 if any rank-1 is lower."
+)
+@options.detector
+@options.jobs
+@options.scheduler
+def command(
+    form: str,
+    scores: str | None,
+    report: str | None,
+    no_faces: bool,
+    min_rank1: float | None,
+    jobs: int | None,
+    scheduler: str | None,
+    **arguments: Any,
+) -> int:
+    """Enroll GALLERY in memory and search for PROBES, each a folder of people.
+
+    With no PROBES it cross-validates the gallery, leaving people out in turn to
+    play strangers.
+
+    \b
+    Examples:
+      facerec evaluate people/
+      facerec evaluate gallery/ probes/ --strangers others/ --report report.html
+      facerec evaluate gallery/ probes/ --method all --degrade block:0,0.2,0.4
+      facerec evaluate CroppedYale/ --protocol yale-b-10 --method lrc
+    """
+    from ..report.files import replacing
+
+    if min_rank1 is not None and not 0 <= min_rank1 <= 1:
+        raise click.UsageError("--min-rank1 is a share from 0 to 1, such as 0.99.")
+    if no_faces and not report:
+        raise click.UsageError("--no-faces needs --report.")
+    workers = options.workers(jobs, scheduler)
+    with ExitStack() as outputs:  # opened first, so that a bad path costs no work
+        page = outputs.enter_context(replacing(report, "<!doctype html>")) if report else None
+        export = (
+            outputs.enter_context(replacing(scores, csv_line(SCORE_FIELDS))) if scores else None
+        )
+        if export:
+            print(csv_line(SCORE_FIELDS), file=export)
+        on_scores = (lambda probe: _export(export, probe)) if export else None
+        evaluation = core.evaluate(workers=workers, on_scores=on_scores, **arguments)
+        if page:
+            from ..report.page import render
+
+            page.write(render(evaluation, workers, private=not no_faces))
+
+    for message in evaluation.notes:
+        note(message)
+    for path, why in evaluation.errors.items():
+        complain(f"{path}: {why}")
+    records = [result.record() for result in evaluation.results]
+    if form == "table":
+        show(evaluation.results)
+    else:
+        write_all(form, list(records[0]), records)
+
+    if min_rank1 is not None:
+        short = [r for r in records if r["rank1"] < min_rank1 * r["total"] - 1e-9 or not r["total"]]
+        for r in short:
+            note(
+                f"{r['method']} on {r['probes']}: rank-1 is {r['rank1']} of {r['total']}, below {min_rank1}"
+            )
+        if short:
+            return options.NOT_MET
+    return options.SOME_UNREADABLE if evaluation.errors else 0
+
+
+def _export(file: IO[str], probe: "Scores") -> None:
+    result, outcome, people, scores = probe
+    degrade = result.degradation and str(result.degradation)
+    head = csv_line(
+        [result.method, result.probes, degrade, outcome.split, outcome.image, outcome.truth]
+    )
+    rows = zip(map(_quoted, people), scores.tolist(), strict=True)
+    file.write("".join(f"{head},{person},{score:.8g}\n" for person, score in rows))
+
+
+@cache
+def _quoted(person: str) -> str:
+    return csv_line([person])

@@ -1,0 +1,199 @@
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import IO, TYPE_CHECKING, Any
+
+import click
+
+from .. import core
+from ..core.errors import FacerecError
+from ..report.text import printable
+from . import options
+from .output import Writer, padded, say, styled, width
+from .terminal import complain, note, progress
+
+if TYPE_CHECKING:
+    from ..core.inputs.images import Source
+    from ..core.search.decision import Record
+
+FIELDS = (
+    "image",
+    "status",
+    "person",
+    "score",
+    "threshold",
+    "box",
+    "candidates",
+    "method",
+    "error",
+    "time",
+    "end",
+)
+COLOURS = {"match": "green", "unknown": "yellow", "error": "red"}
+FOLDER = click.Path(file_okay=False, readable=False)
+
+
+@click.command("identify", short_help="Name the faces in images and videos.")
+@click.argument("probes", nargs=-1, type=options.ANY_PATH, metavar="PROBE...")
+@options.model
+@options.method("See `facerec methods`.", "method", default="auto", show_default=True)
+@options.faces
+@click.option("--top", type=click.IntRange(1), default=1, metavar="K", help="List K candidates.")
+@options.form
+@options.fpir
+@options.closed_set
+@click.option(
+    "--expect",
+    multiple=True,
+    metavar="NAME",
+    shell_complete=options.complete_person,
+    help="Exit with 3 unless a face matches NAME. Repeatable.",
+)
+@click.option("-q", "--quiet", is_flag=True, help="Print no records.")
+@click.option("--annotate", type=FOLDER, metavar="DIR", help="Write copies with boxes and names.")
+@click.option(
+    "--explain", type=FOLDER, metavar="DIR", help="Write a picture of why, for each face."
+)
+@click.option(
+    "--from-file",
+    type=click.File("rb"),
+    metavar="FILE",
+    help="Read paths, one a line, answering each as it arrives. - is standard input.",
+)
+@click.option("-0", "--null", is_flag=True, help="With --from-file: NUL separates the paths.")
+@click.option(
+    "--every",
+    type=float,
+    default=0.5,
+    show_default=True,
+    metavar="SECONDS",
+    help="How often to look at a video.",
+)
+@options.detector
+@options.jobs
+@options.scheduler
+def command(
+    probes: tuple[str, ...],
+    faces: str,
+    form: str,
+    expect: tuple[str, ...],
+    quiet: bool,
+    annotate: str | None,
+    explain: str | None,
+    from_file: IO[bytes] | None,
+    null: bool,
+    every: float,
+    jobs: int | None,
+    scheduler: str | None,
+    **settings: Any,
+) -> int:
+    """Name the faces in each PROBE: an image, a video, a folder, or - for an
+    image on standard input. Strangers are "unknown".
+
+    \b
+    Examples:
+      facerec identify holiday/ -m family.facerec
+      facerec identify party.jpg -m family.facerec --annotate labelled/
+      facerec identify door.jpg -m family.facerec --expect Ada -q && echo Hello
+      find . -name '*.heic' | facerec identify --from-file - -m family.facerec
+    """
+    if not probes and from_file is None:
+        raise click.UsageError("Name an image, a folder or a video.")
+    if expect and settings["closed_set"]:
+        raise click.UsageError("--expect refuses --closed-set, which would name any stranger.")
+    if null and from_file is None:
+        raise click.UsageError("-0 needs --from-file.")
+    if probes.count("-") + (getattr(from_file, "name", "") == "<stdin>") > 1:
+        raise click.UsageError("Standard input can be read only once.")
+    if not 0.001 <= every <= 86_400:
+        raise click.UsageError("--every takes seconds, from 0.001 to 86400.")
+
+    workers = options.workers(jobs, scheduler)
+    search = core.Search(main_only=faces == "main", workers=workers, notify=note, **settings)
+    expected = set(map(search.enrolled, expect))
+    inputs = chain(map(_standard_input, probes), _listed(from_file, null) if from_file else ())
+    live = from_file is not None and not from_file.seekable()
+    folders = [folder for folder in (annotate, explain) if folder]
+    answers = search.answers(inputs, every=every, live=live, skip=folders)
+    if folders:
+        from ..report.pictures import illustrated
+
+        answers = illustrated(answers, search, annotate, explain)
+    if not live and (quiet or not sys.stdout.isatty()):
+        answers = iter(progress(answers, "Identifying", None))
+
+    write = _Table(search.searcher.people).write if form == "table" else _writer(form, quiet)
+    statuses, named = set(), set()
+    for record in chain.from_iterable(answer.records for answer in answers):
+        statuses.add(record.status)
+        named.add(record.person)
+        if not quiet:
+            write(record)
+        if record.error and (quiet or form == "tsv"):
+            complain(f"{record.image}: {record.error}")
+    if not statuses:
+        note("no image or video was found")
+    if expected and not expected & named:
+        return options.NOT_MET
+    return options.SOME_UNREADABLE if "error" in statuses else 0
+
+
+def _standard_input(probe: str) -> "str | Source":
+    from ..core.inputs.images import MAX_BYTES, Source
+
+    return Source(probe, sys.stdin.buffer.read(MAX_BYTES)) if probe == "-" else probe
+
+
+def _listed(file: IO[bytes], null: bool) -> Iterator[str]:
+    """Paths as they arrive: a watcher's pipe stays open, so never wait for a full buffer."""
+    separator, rest = b"\0" if null else b"\n", b""
+    for chunk in chain(iter(lambda: os.read(file.fileno(), 65_536), b""), [separator]):
+        *lines, rest = (rest + chunk).split(separator)
+        if len(rest) > 65_536 or (not null and b"\0" in chunk):
+            raise FacerecError(
+                f"{file.name} is not a list of paths in UTF-8; if NUL separates them, add -0"
+            )
+        for line in lines:
+            path = line if null else line.removeprefix(b"\xef\xbb\xbf").removesuffix(b"\r")
+            if path.strip():
+                yield os.fsdecode(path)
+
+
+def _writer(form: str, quiet: bool) -> Any:
+    writer = Writer("jsonl" if quiet else form, FIELDS, tsv_fields=FIELDS[:4])
+
+    def write(record: "Record") -> None:
+        row = {**vars(record), "candidates": [each._asdict() for each in record.candidates]}
+        if record.time is None:
+            del row["time"], row["end"]
+        writer.write(row)
+
+    return write
+
+
+class _Table:
+    """Prints each record as it comes, so the column of unknown width goes last."""
+
+    def __init__(self, people: Iterable[str]) -> None:
+        self._people, self._columns = people, 0
+
+    def write(self, record: "Record") -> None:
+        if not self._columns:
+            self._columns = min(30, max(6, width(printable(max(self._people, key=len)))))
+            say(styled(f"status   {'person':{self._columns}}   score  image", bold=True))
+        status = styled(f"{record.status:7}", COLOURS.get(record.status))
+        person = padded(printable(record.person or ""), self._columns)
+        score = "" if record.score is None else f"{record.score:.2f}"
+        remarks = [record.error] if record.error else []
+        if record.time is not None and record.end is not None:
+            remarks.append(f"{_clock(record.time)} to {_clock(record.end)}")
+        if len(record.candidates) > 1:
+            remarks.append(", ".join(f"{name} {value:.2f}" for name, value in record.candidates))
+        about = record.image + "".join(f"  ({remark})" for remark in remarks)
+        say(f"{status}  {person}  {score:>6}  {printable(about)}")
+
+
+def _clock(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds, 1), 60)
+    return f"{minutes:.0f}:{rest:04.1f}"

@@ -1,0 +1,25 @@
+import click
+
+from .. import core
+from ..report.text import printable
+from . import options
+from .output import plain, say, write_all
+
+
+@click.command("info", short_help="Describe a model.")
+@options.model
+@options.form
+def command(model: str, form: str) -> None:
+    """Describe a model: its size, its gallery and the methods that it stores.
+
+    \b
+    Example:
+      facerec info -m family.facerec --format jsonl
+    """
+    facts = core.info(model)
+    if form != "table":
+        write_all(form, list(facts), [facts])
+        return
+    for name, value in facts.items():
+        for number, item in enumerate(value if isinstance(value, list) else [value]):
+            say(f"{'' if number else name:9}{printable(plain(item))}")

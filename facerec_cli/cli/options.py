@@ -1,0 +1,102 @@
+"""Options that several commands share."""
+
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from .terminal import progress
+
+if TYPE_CHECKING:
+    from ..core.workers import Workers
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+SOME_UNREADABLE, NOT_MET = 1, 3
+ANY_PATH = click.Path(readable=False, allow_dash=True)
+
+
+def _complete_method(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
+    from ..core.methods import TABLE
+
+    head, plus, last = typed.rpartition("+")
+    names = TABLE if plus else ["auto", "all", *TABLE]
+    return [head + plus + name for name in names if name.startswith(last)]
+
+
+def complete_person(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
+    from .. import core
+
+    try:
+        return [name for name in core.people(ctx.params["model"] or "") if name.startswith(typed)]
+    except core.FacerecError:
+        return []
+
+
+def method(help: str, name: str = "methods", **settings: Any) -> Callable[[F], F]:
+    return click.option(
+        "--method", name, metavar="SPEC", help=help, shell_complete=_complete_method, **settings
+    )
+
+
+model = click.option(
+    "-m",
+    "--model",
+    required=True,
+    envvar="FACEREC_MODEL",
+    show_envvar=True,
+    type=ANY_PATH,
+    metavar="FILE",
+    help="The model file.",
+)
+form = click.option(
+    "--format",
+    "form",
+    type=click.Choice(["table", "tsv", "csv", "jsonl"]),
+    default=lambda: "table" if sys.stdout.isatty() else "tsv",
+    help="By default table on a terminal, and tsv in a pipe.",
+)
+fpir = click.option(
+    "--fpir",
+    type=float,
+    default=0.01,
+    show_default=True,
+    metavar="SHARE",
+    help="The most strangers that may get a name.",
+)
+closed_set = click.option("--closed-set", is_flag=True, help="Always name the best person.")
+faces = click.option(
+    "--faces",
+    type=click.Choice(["all", "main"]),
+    default="all",
+    show_default=True,
+    help="Every face in an image, or only its subject.",
+)
+detector = click.option(
+    "--detector",
+    type=click.Choice(["auto", "yunet", "haar", "none"]),
+    default="auto",
+    show_default=True,
+    help="How to find faces. With none, every image is a crop.",
+)
+jobs = click.option(
+    "-j", "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Cores to use; all by default."
+)
+scheduler = click.option(
+    "--scheduler",
+    metavar="ADDRESS",
+    help="Run on this Dask cluster. Images and faces travel to it.",
+)
+
+
+def workers(jobs: int | None, scheduler: str | None = None) -> "Workers":
+    """Closed when the command ends."""
+    from ..core.workers import Workers
+
+    if scheduler:
+        from ..core.cluster import Cluster
+
+    pool = Cluster(scheduler, jobs, progress) if scheduler else Workers(jobs, progress)
+    click.get_current_context().call_on_close(pool.close)
+    return pool

@@ -1,0 +1,109 @@
+"""The four formats of standard output."""
+
+import csv
+import io
+import json
+import os
+import re
+import sys
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+
+import click
+
+from ..report.text import printable
+
+Row = Mapping[str, object]
+FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def say(line: str) -> None:
+    """UTF-8 whatever the locale, and flushed, so that the next program sees it at once."""
+    sys.stdout.buffer.write(line.encode() + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def styled(text: str, colour: str | None = None, bold: bool = False) -> str:
+    if not sys.stdout.isatty() or os.environ.get("NO_COLOR"):
+        return text
+    return click.style(text, fg=colour, bold=bold or None)
+
+
+def json_text(value: object) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    return re.sub(
+        "[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]", lambda m: f"\\u{ord(m[0]):04x}", text
+    )
+
+
+def plain(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return json_text(value)
+    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def tsv_line(values: Iterable[object]) -> str:
+    return "\t".join(printable(plain(value).replace("\\", "\\\\")) or "-" for value in values)
+
+
+def csv_cell(value: object) -> str:
+    """An apostrophe keeps a spreadsheet from running text as a formula."""
+    text = "\n".join(map(printable, plain(value).split("\n")))
+    is_formula = isinstance(value, str) and text.lstrip().startswith(FORMULA_STARTS) and text != "-"
+    return "'" + text if is_formula else text
+
+
+def csv_line(values: Iterable[object]) -> str:
+    line = io.StringIO()
+    csv.writer(line, lineterminator="\n").writerow(map(csv_cell, values))
+    return line.getvalue()[:-1]
+
+
+def width(text: str) -> int:
+    """In a terminal's columns."""
+    wide = sum(unicodedata.east_asian_width(c) in "WF" for c in text)
+    return len(text) + wide - sum(bool(unicodedata.combining(c)) for c in text)
+
+
+def padded(text: str, columns: int, right: bool = False) -> str:
+    gap = " " * (columns - width(text))
+    return gap + text if right else text + gap
+
+
+def table(
+    header: Sequence[str], rows: Iterable[Sequence[object]], right: Sequence[str] = ()
+) -> None:
+    cells = [list(header), *([printable(plain(value)) for value in row] for row in rows)]
+    widths = [max(map(width, column)) for column in zip(*cells, strict=True)]
+    for number, row in enumerate(cells):
+        parts = (
+            padded(text, w, name in right)
+            for text, w, name in zip(row, widths, header, strict=True)
+        )
+        say(styled("  ".join(parts).rstrip(), bold=number == 0))
+
+
+class Writer:
+    """Records for programs: `tsv`, `csv` or `jsonl`."""
+
+    def __init__(self, form: str, fields: Sequence[str], tsv_fields: Sequence[str] = ()) -> None:
+        self._form, self._fields = form, (form == "tsv" and tsv_fields) or fields
+        if form == "csv":
+            say(csv_line(fields))
+
+    def write(self, row: Row) -> None:
+        if self._form == "jsonl":
+            say(json_text(row))
+        else:
+            say((csv_line if self._form == "csv" else tsv_line)(map(row.get, self._fields)))
+
+
+def write_all(
+    form: str, fields: Sequence[str], rows: Iterable[Row], right: Sequence[str] = ()
+) -> None:
+    if form == "table":
+        table(fields, ([row[name] for name in fields] for row in rows), right)
+        return
+    writer = Writer(form, fields)
+    for row in rows:
+        writer.write(row)

@@ -1,0 +1,23 @@
+import click
+
+from .. import core
+from . import options
+from .terminal import note, note_dropped
+
+
+@click.command("remove", short_help="Erase people from a model.")
+@click.argument(
+    "names", nargs=-1, required=True, metavar="NAME...", shell_complete=options.complete_person
+)
+@options.model
+def command(names: tuple[str, ...], model: str) -> None:
+    """Erase people: their names, their faces and all that was learned from them.
+
+    They stay out, even if their folder remains, until `enroll --person` names them.
+
+    \b
+    Example:
+      facerec remove -m family.facerec "Ada Lovelace"
+    """
+    note_dropped(core.remove(model, names, workers=options.workers(None)))
+    note(f"removed {', '.join(names)}")

@@ -1,0 +1,61 @@
+"""Everything that goes to standard error: notes, errors and progress."""
+
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+import click
+
+from ..report.text import printable
+
+T = TypeVar("T")
+
+PATIENCE = 0.5  # seconds before a step gets a progress bar
+
+
+def note(message: str) -> None:
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+def complain(message: str) -> None:
+    click.echo(f"{click.style('facerec:', fg='red')} {printable(message)}", err=True)
+
+
+def progress(results: Iterable[T], title: str, total: int | None) -> Iterable[T]:
+    return _with_bar(iter(results), title, total) if sys.stderr.isatty() else results
+
+
+def _with_bar(results: Iterator[T], title: str, total: int | None) -> Iterator[T]:
+    start, done = time.monotonic(), 0
+    for result in results:
+        yield result
+        done += 1
+        if time.monotonic() - start > PATIENCE:
+            break
+    else:
+        return
+
+    from rich.console import Console
+    from rich.progress import (
+        BarColumn,
+        MofNCompleteColumn,
+        Progress,
+        TextColumn,
+        TimeRemainingColumn,
+    )
+
+    label = TextColumn("{task.description}", markup=False)
+    columns = (label, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+    with Progress(
+        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
+    ) as bar:
+        task = bar.add_task(printable(title), total=total, completed=done)
+        for result in results:
+            yield result
+            bar.advance(task)
+
+
+def note_dropped(specs: list[str]) -> None:
+    for spec in specs:
+        note(f"{spec} cannot take this gallery any more, so the model no longer stores it")

@@ -1,0 +1,280 @@
+"""Run methods over splits: the answers of `enroll` and `identify --faces main`, counted."""
+
+import math
+import os
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Array
+from ..calibration import USUAL_FPIR
+from ..errors import FacerecError, counted
+from ..faces import weights
+from ..faces.finder import Finder
+from ..fusion.auto import Auto
+from ..inputs.images import Source
+from ..methods import parse_all
+from ..model.admission import PhotoReader
+from ..recipe import Recipe
+from ..search.decision import Policy
+from ..search.identification import BATCH
+from ..search.searcher import Searcher
+from ..workers import Workers, batched
+from . import protocols, splits
+from .degradations import Degradation
+from .fitting import GalleryReader, fit
+from .probing import Finding, Prober, Reading
+from .results import Outcome, Result
+from .splits import Split
+
+Path = str | os.PathLike[str]
+
+
+class Scores(NamedTuple):
+    """One probe's score for every enrolled person."""
+
+    result: Result
+    outcome: Outcome
+    people: list[str]
+    scores: Array
+
+
+@dataclass
+class Evaluation:
+    results: list[Result]
+    splits: list[Split]
+    fpir: float
+    seed: int
+    searcher: Searcher | None = None  # the last one, with which a report finds faces to show
+    notes: list[str] = field(default_factory=list)
+    errors: dict[str, str] = field(default_factory=dict)  # unreadable images
+
+
+def evaluate(
+    gallery: Path,
+    probes: Sequence[Path] = (),
+    methods: Sequence[str | Recipe] = ("auto",),
+    *,
+    strangers: Path | None = None,
+    protocol: Path | None = None,
+    train: int | None = None,
+    repeats: int | None = None,
+    seed: int = 0,
+    degrade: Sequence[str] = (),
+    fpir: float = USUAL_FPIR,
+    closed_set: bool = False,
+    detector: str = "auto",
+    workers: Workers | None = None,
+    on_scores: Callable[[Scores], None] | None = None,
+) -> Evaluation:
+    """One result for each method, set of probes and degradation."""
+    policy, recipes = Policy(fpir, closed_set), parse_all(methods)
+    conditions = list(dict.fromkeys(chain.from_iterable(map(Degradation.parse, degrade))))
+    plan = _splits(os.fspath(gallery), list(map(os.fspath, probes)), protocol, train, repeats, seed)
+    outsiders = splits.strangers_in(os.fspath(strangers)) if strangers else []
+    for split in plan:
+        split.strangers += outsiders
+
+    evaluation = Evaluation([], plan, fpir, seed)
+    chosen, network = _usable(recipes, "all" in methods, plan, evaluation.notes)
+    run = _Run(
+        evaluation,
+        chosen,
+        conditions or [None],
+        policy,
+        network,
+        detector,
+        workers or Workers(),
+        on_scores,
+    )
+    for split in plan:
+        run.split(split)
+    run.finish()
+    return evaluation
+
+
+def _splits(
+    gallery: str,
+    probes: list[str],
+    protocol: Path | None,
+    train: int | None,
+    repeats: int | None,
+    seed: int,
+) -> list[Split]:
+    if repeats and not train:
+        raise FacerecError("--repeats draws random splits; add --train N")
+    if probes and (protocol or train):
+        raise FacerecError("--protocol and --train choose the probes; name only the data set")
+    if protocol:
+        plan = protocols.load(os.fspath(protocol), gallery)
+        if not train:
+            return plan
+        photos = list({*chain(plan[0].gallery, *plan[0].probes.values())})
+    elif probes:
+        return splits.from_folders(gallery, probes)
+    else:
+        photos = splits.photos_in(gallery)
+    if train:
+        return splits.at_random(photos, gallery, train, repeats or 1, seed)
+    return splits.cross_validation(photos, gallery, seed)
+
+
+def _usable(
+    recipes: list[Recipe | None], lenient: bool, plan: list[Split], notes: list[str]
+) -> tuple[list[Recipe | Auto], bool]:
+    """Check every method against every gallery first. With `all`, unfit ones are left out."""
+    why = weights.why_missing()
+    if why:
+        notes.append(f"working without the network weights: {why}")
+    chosen: list[Recipe | Auto] = []
+    for recipe in recipes:
+        try:
+            if recipe and recipe.uses_network and why:
+                raise FacerecError(f"the method {recipe.name} needs the network weights: {why}")
+            if recipe:
+                for split in plan:
+                    recipe.check(list(Counter(photo.person for photo in split.gallery).values()))
+            chosen.append(recipe or Auto(not why))
+        except FacerecError as error:
+            if not lenient:
+                raise
+            notes.append(f"left out: {error}")
+    return chosen, not why
+
+
+@dataclass
+class _Run:
+    evaluation: Evaluation
+    methods: list[Recipe | Auto]
+    conditions: Sequence[Degradation | None]
+    policy: Policy
+    network: bool
+    detector: str
+    workers: Workers
+    on_scores: Callable[[Scores], None] | None
+
+    def __post_init__(self) -> None:
+        reader = PhotoReader(Finder.choose(self.detector, self.network), self.network)
+        self._galleries = GalleryReader(reader, self.workers)
+        self._remembered: dict[str, Reading] | None = (
+            {} if len(self.evaluation.splits) > 1 else None
+        )
+        self._absent: set[str] = set()
+        self._leaked: set[str] = set()
+        sets = dict.fromkeys(name for split in self.evaluation.splits for name in split.probes)
+        self._results = {
+            (m, name, c): Result(method.name, method.spec, name, condition)
+            for m, method in enumerate(self.methods)
+            for name in sets
+            for c, condition in enumerate(self.conditions)
+        }
+
+    def split(self, split: Split) -> None:
+        embed = any(method.uses_network for method in self.methods)
+        gallery = self._galleries.gallery(split.gallery, embed)
+        finder = Finder.choose(self.detector, self.network, main_only=True)
+        searchers = [
+            Searcher(
+                m.name,
+                m.uses_network,
+                gallery.people,
+                gallery.frame,
+                fit(m, gallery, self.workers),
+                finder,
+                self.policy,
+            )
+            for m in self.workers.progress(self.methods, "Fitting methods", len(self.methods))
+        ]
+        self.evaluation.searcher = searchers[0]
+        sightings = self._galleries.sightings
+        enrolled = {
+            sightings[photo.path].sha256 for photo in split.gallery if photo.path in sightings
+        }
+        place = {person: number for number, person in enumerate(gallery.people)}
+
+        uses = self._uses(split)
+        prober = Prober(searchers, self.conditions, self.evaluation.seed, self._remembered)
+        batches = batched((self.workers.sendable(Source(path)) for path in uses), BATCH // 2)
+        probed = chain.from_iterable(self.workers.spread(prober, batches))
+        title = "Searching" + (f", split {split.name}" if self._remembered is not None else "")
+        for path, probe in zip(uses, self.workers.progress(probed, title, len(uses)), strict=True):
+            if probe.sha256 in enrolled:
+                self._leaked.add(path)
+            for c, by_method in enumerate(probe.findings):
+                for m, finding in enumerate(by_method):
+                    if finding.record.error:
+                        self.evaluation.errors[path] = finding.record.error
+                    for name, truth in uses[path]:
+                        result = self._results[m, name, c]
+                        outcome = _outcome(split, truth, place, finding, searchers[m].threshold)
+                        result.outcomes.append(outcome)
+                        if self.on_scores and finding.scores is not None:
+                            self.on_scores(Scores(result, outcome, gallery.people, finding.scores))
+
+    def _uses(self, split: Split) -> dict[str, list[tuple[str, str | None]]]:
+        """For each image, the sets that it counts in and who it shows, or None for a stranger."""
+        people = {photo.person for photo in split.gallery}
+        uses: dict[str, list[tuple[str, str | None]]] = {}
+        for name, photos in split.probes.items():
+            self._absent |= {photo.person for photo in photos} - people
+            for person, path in photos:
+                uses.setdefault(path, []).append((name, person if person in people else None))
+            for _, path in split.strangers:
+                uses.setdefault(path, []).append((name, None))
+        return uses
+
+    def finish(self) -> None:
+        evaluation, galleries = self.evaluation, self._galleries
+        evaluation.results = list(self._results.values())
+        evaluation.errors |= {
+            path: galleries.left_out[path] for path in sorted(galleries.unreadable)
+        }
+        skipped = {
+            f"{p} ({why})" for p, why in galleries.left_out.items() if p not in galleries.unreadable
+        }
+        for items, one, many, what in (
+            (self._absent, "person", "people", "not enrolled, so counted as strangers"),
+            (self._leaked, "probe", "probes", "also in the gallery, which flatters every method"),
+            (skipped, "gallery photo", "", "skipped"),
+        ):
+            if items:
+                listed = ", ".join(sorted(items)[:3]) + (", ..." if len(items) > 3 else "")
+                evaluation.notes.append(f"{counted(len(items), one, many)} {what}: {listed}")
+        if not self.policy.closed_set:
+            mute = {
+                r.method
+                for r in evaluation.results
+                if any(math.isinf(o.threshold) for o in r.outcomes)
+            }
+            evaluation.notes += [
+                f"{m} needs three people to tell a stranger, so it names nobody"
+                for m in sorted(mute)
+            ]
+
+
+def _outcome(
+    split: Split, truth: str | None, place: dict[str, int], finding: Finding, threshold: float
+) -> Outcome:
+    record, scores, seconds = finding
+    best, score, rank = None, -math.inf, math.inf
+    if scores is not None:
+        best, score = record.candidates[0]
+        if truth in place:
+            own = place[truth]  # a tie goes to the earlier name, as in a record's candidates
+            rank = 1 + int(np.sum(scores > scores[own]) + np.sum(scores[:own] == scores[own]))
+    return Outcome(
+        split.name,
+        record.image,
+        truth,
+        record.status,
+        record.person,
+        best,
+        score,
+        threshold,
+        rank,
+        seconds,
+    )

@@ -1,0 +1,107 @@
+"""What happened to each probe, and the counts and curves that follow from that alone."""
+
+import math
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ... import __version__
+from ..arrays import Array
+from ..search.decision import ERROR, NO_FACE
+from .degradations import Degradation
+
+
+class Outcome(NamedTuple):
+    split: str
+    image: str
+    truth: str | None  # None for a stranger
+    status: str
+    named: str | None
+    best: str | None
+    score: float  # of the best person; minus infinity with no face
+    threshold: float
+    rank: float  # of the true person, from 1; infinite with no face
+    seconds: float
+
+
+@dataclass
+class Result:
+    """One method on one set of probes, over all splits."""
+
+    method: str
+    spec: str
+    probes: str
+    degradation: Degradation | None
+    outcomes: list[Outcome] = field(default_factory=list)
+
+    @property
+    def known(self) -> list[Outcome]:
+        return [outcome for outcome in self.outcomes if outcome.truth is not None]
+
+    @property
+    def strangers(self) -> list[Outcome]:
+        return [outcome for outcome in self.outcomes if outcome.truth is None]
+
+    @property
+    def mistakes(self) -> list[Outcome]:
+        """Wrong names first, the most confident leading; then people who were not ranked first."""
+        wrong = [
+            o for o in self.outcomes if o.named not in (None, o.truth) or (o.truth and o.rank > 1)
+        ]
+        return sorted(wrong, key=lambda outcome: (outcome.named is None, -outcome.score))
+
+    def record(self) -> dict[str, Any]:
+        known, strangers = self.known, self.strangers
+        by_split = defaultdict(list)
+        for outcome in known:
+            by_split[outcome.split].append(outcome.rank == 1)
+        shares = [np.mean(hits) for hits in by_split.values()]
+        seconds = sum(outcome.seconds for outcome in self.outcomes) / max(len(self.outcomes), 1)
+        return {
+            "method": self.method,
+            "probes": self.probes,
+            "total": len(known),
+            "rank1": sum(o.rank == 1 for o in known),
+            "named_right": sum(o.named == o.truth for o in known),
+            "named_wrong": sum(o.named not in (None, o.truth) for o in known),
+            "no_face": sum(o.status == NO_FACE for o in known),
+            "errors": sum(o.status == ERROR for o in known),
+            "strangers": len(strangers),
+            "strangers_named": sum(o.named is not None for o in strangers),
+            "degrade": str(self.degradation) if self.degradation else None,
+            "splits": len(shares),
+            "rank1_mean": round(float(np.mean(shares)), 6) if shares else None,
+            "rank1_std": round(float(np.std(shares, ddof=1)), 6) if len(shares) > 1 else None,
+            "ms_per_probe": round(1000 * seconds, 2),
+            "spec": self.spec,
+            "version": __version__,
+        }
+
+    def confusions(self) -> Counter[tuple[str, str]]:
+        """How often each true person was ranked behind each other."""
+        return Counter((o.truth, o.best) for o in self.known if o.truth and o.best and o.rank > 1)
+
+    def cmc(self, ranks: int) -> Array:
+        """The share of probes whose person is among the first 1, 2, ... `ranks`."""
+        found = np.array([outcome.rank for outcome in self.known])
+        return (found[:, None] <= np.arange(1, ranks + 1)).mean(axis=0)
+
+    def tradeoff(self) -> tuple[Array, Array, Array]:
+        """FPIR and FNIR as in NIST's 1:N reports, and the threshold that gives each pair."""
+        hits = np.sort([o.score for o in self.known if o.rank == 1])
+        false = np.sort([o.score for o in self.strangers])
+        thresholds = np.unique(np.concatenate([hits, false, [np.inf]]))[::-1]
+        thresholds = thresholds[thresholds > -np.inf]
+        fpir = 1 - np.searchsorted(false, thresholds) / len(false)
+        fnir = 1 - (len(hits) - np.searchsorted(hits, thresholds)) / len(self.known)
+        return fpir, fnir, thresholds
+
+
+def wilson(count: int, total: int) -> tuple[float, float]:
+    """The 95% interval of a share."""
+    z = 1.959964
+    centre = (count + z * z / 2) / (total + z * z)
+    reach = z * math.sqrt(count * (total - count) / total + z * z / 4) / (total + z * z)
+    return max(0.0, centre - reach), min(1.0, centre + reach)

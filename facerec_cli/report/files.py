@@ -1,0 +1,57 @@
+"""Write what holds faces: private to its owner, and never over something else."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+from typing import IO
+
+from ..core.errors import FacerecError
+
+
+@contextmanager
+def replacing(path: str, beginning: str) -> Iterator[IO[str]]:
+    """A text file that appears whole or not at all. It replaces only an earlier one of its kind."""
+    target = Path(path).resolve()
+    if os.path.exists(path) and not os.path.isfile(path):  # a device or a pipe
+        with open(path, "w", encoding="utf-8") as stream:
+            yield stream
+        return
+    if target.exists():
+        with target.open("rb") as old:
+            start = old.read(100).decode("utf-8", "replace")
+        if start and not start.startswith(beginning):
+            raise FacerecError(f"{path} holds something else; name another file, or delete it")
+    try:
+        descriptor, draft = tempfile.mkstemp(prefix=".facerec-", dir=target.parent)
+    except OSError as error:
+        raise FacerecError(f"{path}: cannot write there ({error.strerror})") from None
+    try:
+        with open(descriptor, "w", encoding="utf-8", newline="") as file:
+            yield file
+        os.replace(draft, target)
+    finally:
+        with suppress(FileNotFoundError):
+            os.unlink(draft)
+
+
+class Folder:
+    """Gives each picture its input's base name, numbered if that is taken."""
+
+    def __init__(self, path: str) -> None:
+        self._path, self._next = Path(path), dict[str, int]()
+        self._path.mkdir(parents=True, exist_ok=True)
+
+    def add(self, stem: str, suffix: str, content: bytes) -> None:
+        stem = os.fsdecode(os.fsencode(stem)[:200])
+        for number in count(self._next.get(stem, 1)):
+            name = f"{stem}{f'-{number}' if number > 1 else ''}{suffix}"
+            with suppress(FileExistsError):
+                flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
+                with open(os.open(self._path / name, flags, 0o600), "wb") as file:
+                    file.write(content)
+                if number > 1:
+                    self._next[stem] = number + 1
+                return

@@ -1,0 +1,18 @@
+"""Make anyone's text safe to show: it stays on one line, and commands nothing."""
+
+import re
+
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_NAMED = {"\n": r"\n", "\r": r"\r", "\t": r"\t"}
+
+
+def _escape(match: re.Match[str]) -> str:
+    raw = match[0].encode(
+        "utf-8", "surrogateescape" if "\udc80" <= match[0] <= "\udcff" else "surrogatepass"
+    )
+    return _NAMED.get(match[0]) or "".join(f"\\x{byte:02x}" for byte in raw)
+
+
+def printable(text: str) -> str:
+    """Control characters, and bytes that are not UTF-8, become escapes that `printf %b` reads."""
+    return _UNSAFE.sub(_escape, text)
