@@ -1,4 +1,4 @@
-"""Every expert's score for every probe and many albums, so that a gallery is a choice of columns."""
+"""Each expert's score for every probe and many albums: a gallery is then a choice of columns."""
 
 import pickle
 import sys
@@ -64,6 +64,7 @@ class Trials:
 
 
 def load(name, with_network, cache):
+    with_network |= name != "lfw"  # crops are the same faces whatever the detector
     file = cache / f"{name}-{'yunet' if with_network else 'haar'}-trials.pickle"
     if not file.exists():
         faces = corpus.load(name, with_network, cache)

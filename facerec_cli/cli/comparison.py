@@ -33,11 +33,8 @@ def show(results: Sequence["Result"]) -> None:
         for result in group:
             if (record := result.record())["rank1_std"] is not None:
                 mean, deviation = 100 * record["rank1_mean"], 100 * record["rank1_std"]
-                say(
-                    printable(
-                        f"{result.method}: rank-1 is {mean:.1f} ± {deviation:.1f} over {record['splits']} splits"
-                    )
-                )
+                spread = f"{mean:.1f} ± {deviation:.1f} over {record['splits']} splits"
+                say(printable(f"{result.method}: rank-1 is {spread}"))
         confused = sum((result.confusions() for result in group), Counter()).most_common(3)
         for number, ((truth, taken), count) in enumerate(confused):
             say(
@@ -46,4 +43,4 @@ def show(results: Sequence["Result"]) -> None:
                 )
             )
         say("")
-    say("Percent, with 95% intervals. strangers: the share named. ms: for a probe, on one core.")
+    say("Percent (95% interval). strangers: how many got a name. ms: a probe on one core.")

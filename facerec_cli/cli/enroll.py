@@ -37,9 +37,7 @@ def command(model: str, jobs: int | None, scheduler: str | None, **arguments: An
     """
     summary = core.enroll(model=model, workers=options.workers(jobs, scheduler), **arguments)
     if summary.no_weights:
-        note(
-            f"working without the network weights, so ordinary photos will fare badly: {summary.no_weights}"
-        )
+        note(f"working without the network weights, so only crops do well: {summary.no_weights}")
     note_dropped(summary.dropped_methods)
     for path, why in summary.errors.items():
         complain(f"{path}: {why}")

@@ -118,9 +118,7 @@ def command(
     if min_rank1 is not None:
         short = [r for r in records if r["rank1"] < min_rank1 * r["total"] - 1e-9 or not r["total"]]
         for r in short:
-            note(
-                f"{r['method']} on {r['probes']}: rank-1 is {r['rank1']} of {r['total']}, below {min_rank1}"
-            )
+            note(f"{r['method']} on {r['probes']}: only {r['rank1']} of {r['total']} ranked first")
         if short:
             return options.NOT_MET
     return options.SOME_UNREADABLE if evaluation.errors else 0

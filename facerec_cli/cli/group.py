@@ -31,8 +31,8 @@ def command(
     )
     for path, why in result.errors.items():
         complain(f"{path}: {why}")
-    say(
-        f"{printable(output)}: {counted(sum(result.sizes), 'face')} in {counted(len(result.sizes), 'group')} "
-        f"({result.sizes.count(1):,} of a single face; {counted(result.no_face, 'photo')} with no face)"
-    )
+    sizes = result.sizes
+    found = f"{counted(sum(sizes), 'face')} in {counted(len(sizes), 'group')}"
+    rest = f"{sizes.count(1):,} of a single face; {counted(result.no_face, 'photo')} with no face"
+    say(f"{printable(output)}: {found} ({rest})")
     return options.SOME_UNREADABLE if result.errors else 0

@@ -1,4 +1,4 @@
-"""The entry point: finds the command, and turns whatever stops it into one line and an exit code."""
+"""The entry point: runs a command, and turns whatever stops it into a line and an exit code."""
 
 import gc
 import os

@@ -23,6 +23,11 @@ class Size(NamedTuple):
         return cls(int(height), int(width))
 
 
+def single(**arrays: Array) -> Arrays:
+    """Learned in double precision, and used in single."""
+    return {name: array.astype("float32") for name, array in arrays.items()}
+
+
 def nest(**states: Arrays) -> Arrays:
     return {f"{part}.{k}": array for part, state in states.items() for k, array in state.items()}
 

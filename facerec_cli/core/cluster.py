@@ -80,8 +80,8 @@ class Cluster(Workers):
             raise
         except BaseException as error:  # a lost scheduler cancels, which is no Exception
             raise ClusterError(
-                f"the cluster at {self._address} failed ({type(error).__name__}: {error}); check that "
-                "it is up, and that its workers have this version of facerec"
+                f"the cluster at {self._address} failed ({type(error).__name__}: {error}); check "
+                "that it is up, and that its workers have this version of facerec"
             ) from None
         finally:
             if client.status == "running":

@@ -75,9 +75,9 @@ TABLE = {
 }
 SPELLINGS = {"ipcr": "ipcrc", "tlr": "tlrc", "ridge": "rr", "color": "colour", "lambda": "penalty"}
 
-# Defaults that suit one pairing of stages. A SPEC's own settings override them.
+# Defaults that suit some features and the stage after them. A SPEC's own settings override them.
 PAIRINGS = {
-    ("gradients", "lrc"): {"penalty": "0.02"},
+    ("gradients", "lrc"): {"shift": "2.6", "penalty": "0.02", "rank": "24"},
     ("pixels", "modular"): {"size": "32x28"},
     **{("pixels", name): {"norm": "zero-mean"} for name in ("rlrc", "ipcrc", "urc", "ldrc")},
 }
@@ -93,7 +93,7 @@ def parse(spec: str) -> Recipe:
     head, _, tail = spec.strip().lower().partition(":")
     try:
         names = _fill_slots([SPELLINGS.get(n.strip(), n.strip()) for n in head.split("+")])
-        paired = PAIRINGS.get((names[0], names[1])) or PAIRINGS.get((names[0], names[2]), {})
+        paired = PAIRINGS.get((names[0], names[1] or names[2]), {})
         settings = {**paired, **_split_settings(tail)}
         stages: list[Any] = [TABLE[name].stage if name else None for name in names]
         _check_keys(settings, [stage for stage in stages if stage])

@@ -77,6 +77,8 @@ class Recipe:
         albums = list(workers.map(describe, range(len(gallery.people))))
         projected: Arrays = {}
         if self.projection:
+            if sum(map(len, albums)) > 2 * self.projection.needs.most_faces:
+                raise UnfitError(f"{self.name} has too many samples to project; use shift=0")
             projected = self.projection.fit(albums)
             albums = [self.projection.apply(projected, album) for album in albums]
         fitted = self.classifier.fit(albums)

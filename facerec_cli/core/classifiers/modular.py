@@ -10,7 +10,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from ..arrays import Array, Arrays, Size
+from ..arrays import Array, Arrays, Size, single
 from ..errors import FacerecError
 from ..linalg import closeness, condense, stack_named
 from ..stages import Classifier, setting
@@ -48,7 +48,7 @@ class Modular(Classifier):
         gain = np.sqrt((1 - (self.penalty / (strength + self.penalty)) ** 2) / strength)
         whiten = scale[:, :, None] * axes * gain[:, None]  # turns inner products into Qy
         offset = np.einsum("bi,bij->bj", totals, whiten)
-        return {"cells": cells, "whiten": np.float32(whiten), "offset": np.float32(offset)}
+        return single(cells=cells, whiten=whiten, offset=offset)
 
     def explained(self, state: Arrays, x: Array) -> tuple[Array, Array]:
         """Blocks x people x probes: the share of each that a person explains; and which count."""

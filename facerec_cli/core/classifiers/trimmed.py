@@ -65,7 +65,7 @@ def _better_half(errors: Array) -> Array:
 
 
 def _misfit(errors: Array, y: Array) -> Array:
-    """The trimmed error over the fit's own energy: β = 0 fits a dark cover, but explains nothing."""
+    """Trimmed error over the fit's own energy: β = 0 fits a dark cover, but explains nothing."""
     kept = _better_half(errors)
     error, fit = kept * errors, kept * (y - errors)
     return (np.vecdot(error, error) + TINY) / (np.vecdot(fit, fit) + TINY)

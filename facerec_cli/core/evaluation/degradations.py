@@ -86,7 +86,7 @@ class Degradation:
         if self.kind == "blur":
             sigma = self.amount * scale
             return Picture(cv2.GaussianBlur(pixels, (0, 0), sigma) if sigma else pixels)
-        rng = np.random.default_rng([seed, zlib.crc32(pixels)])
+        rng = np.random.default_rng([seed, zlib.crc32(pixels.data)])
         SHARES[self.kind](pixels if self.kind == "dark" else face, self.amount, rng)
         return Picture(pixels)
 

@@ -74,7 +74,9 @@ def evaluate(
     """One result for each method, set of probes and degradation."""
     policy, recipes = Policy(fpir, closed_set), parse_all(methods)
     conditions = list(dict.fromkeys(chain.from_iterable(map(Degradation.parse, degrade))))
-    plan = _splits(os.fspath(gallery), list(map(os.fspath, probes)), protocol, train, repeats, seed)
+    plan = _splits(
+        os.fspath(gallery), [os.fspath(p) for p in probes], protocol, train, repeats, seed
+    )
     outsiders = splits.strangers_in(os.fspath(strangers)) if strangers else []
     for split in plan:
         split.strangers += outsiders

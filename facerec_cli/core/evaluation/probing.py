@@ -119,7 +119,7 @@ class Prober:
             if found is None:
                 findings.append(Finding(searcher.failure(source.path, None), None, seconds))
             else:
-                row = next(scores)
+                row: Array = next(scores)
                 seconds += found.network_seconds * searcher.uses_network
                 findings.append(Finding(searcher.record(source.path, found, row), row, seconds))
         return findings

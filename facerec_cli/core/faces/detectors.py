@@ -10,10 +10,12 @@ from ..arrays import Array
 from ..inputs.images import grey, rgb
 from ..workers import Spares
 from . import weights
-from .face import rescale
+from .face import CERTAIN, LIKELY, SURE, rescale
 
 # Where YuNet puts the landmarks, on average, in the square that the cascade draws.
 HAAR_LANDMARKS = np.array([(0.31, 0.39), (0.69, 0.39), (0.5, 0.6), (0.345, 0.76), (0.655, 0.76)])
+# From the cascade's votes to YuNet's scale. Shadows get up to 20 votes, and faces mostly more.
+HAAR_VOTES = ([3, 4, 14, 24, 80], [0.7, LIKELY, SURE, CERTAIN, 0.95])
 
 
 class Detection(NamedTuple):
@@ -82,8 +84,7 @@ def haar(pixels: Array) -> list[Detection]:
         boxes, votes = cascade.detectMultiScale2(padded, 1.12, 2, minSize=(24, 24))
     shape = np.vstack([(0, 0), (1, 1), HAAR_LANDMARKS])
     return [
-        # Votes go onto YuNet's scale: four are as good as sure.
-        Detection(shape * side + (x - margin, y - margin), 1 - 0.52 / float(count))
+        Detection(shape * side + (x - margin, y - margin), float(np.interp(count, *HAAR_VOTES)))
         for (x, y, side, _), count in zip(boxes, votes, strict=True)
     ]
 

@@ -11,6 +11,7 @@ from ..inputs.images import Box, resize
 # Eyes, nose and mouth corners, as SFace expects them in its 112 x 112 input.
 TEMPLATE = np.array([(38.29, 51.70), (73.53, 51.50), (56.03, 71.74), (41.55, 92.37), (70.73, 92.2)])
 TEMPLATE_SIZE = Size(112, 112)
+LIKELY = 0.75  # a detector's confidence that is worth acting on
 SURE = 0.86  # upside-down, covered and false faces seldom reach this confidence
 CERTAIN = 0.89  # and hardly ever this
 

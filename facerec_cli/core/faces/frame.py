@@ -72,6 +72,9 @@ class Frame:
     def shares(self) -> Array:
         return np.reshape(self.points, (5, 2))
 
+    def size_at(self, height: int) -> Size:
+        return Size(height, max(1, round(height * self.size.width / self.size.height)))
+
     def landmarks(self, size: Size) -> Array:
         return self.shares * size[::-1] - 0.5
 
@@ -80,6 +83,11 @@ class Frame:
         if not (whole and self.takes_whole(whole)):
             return findings.cuts
         return [whole] if min(whole.size) >= SMALLEST_CROP and np.ptp(whole.pixels) else []
+
+    def plainly_a_crop(self, size: Size) -> bool:
+        """The very size of the gallery's crops, or their shape with no room for a photo."""
+        small = size.height < min(self.size.height, 40) and _same_shape(size, self.size)
+        return self.crops and (size == self.size or small)
 
     def takes_whole(self, face: Face) -> bool:
         """Whether this is a crop like the gallery's, to be used as it is."""
@@ -98,8 +106,7 @@ class Frame:
         """The face in this frame at the given size: grey or RGB, from 0 to 255."""
         pixels = face.pixels
         if face.landmarks is not None and not self.takes_whole(face):
-            zoom = min(1.0, 112 / self.size.height)
-            canvas = Size(round(self.size.height * zoom), max(1, round(self.size.width * zoom)))
+            canvas = self.size_at(min(self.size.height, 112))
             pixels = align(pixels, face.landmarks, self.landmarks(canvas), canvas)
         return resize(pixels.astype(np.float32), size)
 

@@ -7,11 +7,10 @@ import numpy as np
 from ..arrays import Array
 from ..inputs.images import Picture
 from .detectors import Detection, Detector
-from .face import SURE
+from .face import LIKELY, SURE
 
 # Scans are sized by their area, given as the side of a square.
 SMALL_SCAN, USUAL_SCAN, FINE_SCAN = 192, 555, 1110
-LIKELY = 0.75
 SMALL_FACE = 44  # pixels in a scan; below this the landmarks are rough
 CLOSE_FACE = 80  # pixels that a face gets on a closer look
 

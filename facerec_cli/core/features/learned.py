@@ -55,7 +55,7 @@ def _scatters(albums: Sequence[Array], filters: Array) -> tuple[Array, Array]:
     for i, x in enumerate(described):
         if len(x) > 1:
             intra += scatter(i, from_the_others(x), i)
-        for r in np.arange(i + 1, i + 1 + rivals) % len(albums):
+        for r in ((i + n) % len(albums) for n in range(1, rivals + 1)):
             other = described[r]
             inter += scatter(i, x @ other.T @ np.linalg.pinv(other @ other.T, 1e-6), r) / rivals
     return inter, intra

@@ -116,7 +116,7 @@ class FittedAuto:
         verdict = jury.weigh(evidence(close, shortlist, standing))
         scores = verdict.scores.min() + cosines - cosines[:, shortlist].min()
         scores[:, shortlist] = verdict.scores
-        return verdict._replace(scores=scores)
+        return verdict._replace(scores=scores, favourites=shortlist[verdict.favourites])
 
     def _jury(self, tiny: bool) -> Jury:
         name = jury_name(self.auto.uses_network, self.auto.regresses(self.frame), tiny)

@@ -31,7 +31,7 @@ class Expert(NamedTuple):
 
 EXPERTS = {
     "texture": Expert(Texture(), Modular(rank=RANK)),
-    "gradients": Expert(Gradients(), Regression(penalty=0.02, rank=RANK)),
+    "gradients": Expert(Gradients(shift=2.6), Regression(penalty=0.02, rank=2 * RANK)),
     "pixels": Expert(Pixels(norm="zero-mean"), Regression(penalty=0.02, rank=RANK)),
 }
 
@@ -59,8 +59,7 @@ def coarse_size(face: Face, frame: Frame) -> Size | None:
         return None
     if frame.takes_whole(face):
         return face.size
-    height = int(COARSE_HEIGHTS[np.abs(COARSE_HEIGHTS - height).argmin()])
-    return Size(height, max(1, round(height * frame.size.width / frame.size.height)))
+    return frame.size_at(int(COARSE_HEIGHTS[np.abs(COARSE_HEIGHTS - height).argmin()]))
 
 
 def coarsened(person: Arrays, size: Size) -> Arrays:

@@ -33,28 +33,34 @@ class Evidence(NamedTuple):
 
 class Verdict(NamedTuple):
     scores: Array  # probes x people: log odds against a stranger
-    opinions: Array  # probes x experts: each one's standard score for the best person
-    weights: Array  # probes x experts
+    experts: list[str]
+    # Probes x experts: each one's own best person, its z for the jury's, and its weight.
+    favourites: Array
+    standings: Array
+    weights: Array
 
 
 class Reading(NamedTuple):
     """Evidence on common scales."""
 
-    z: Array  # probes x people x experts: deviations above the probe's cohort
-    strength: Array  # the same shape: the raw score
-    crowd: Array  # probes x experts: the cohort's raw score
     evidence: Evidence
+    z: Array  # probes x people x experts: deviations above the probe's cohort
+    lead: Array  # the same, in deviations of a usual cohort
+    strength: Array  # the raw score
+    crowd: Array  # probes x experts: the cohort's raw score
 
     @classmethod
     def of(cls, evidence: Evidence, priors: dict[str, Prior]) -> "Reading":
-        z, strength, crowd = [], [], []
+        z, lead, strength, crowd = [], [], [], []
         for expert, prior in priors.items():
-            scores, ordinary = evidence.scores[expert], (evidence.cohort or evidence.scores)[expert]
+            scores = evidence.scores[expert]
+            ordinary = (evidence.cohort or evidence.scores)[expert]
             mean, deviation = (x.astype(np.float32) for x in cohort(ordinary, prior))
-            z.append(6 * np.arcsinh((scores - mean) / (6 * deviation)))  # none may shout
+            z.append(_softened((scores - mean) / deviation))
+            lead.append(_softened((scores - mean) / prior.deviation))
             strength.append(_scaled(expert, scores))
             crowd.append(_scaled(expert, mean[:, 0]))
-        return cls(np.stack(z, -1), np.stack(strength, -1), np.stack(crowd, -1), evidence)
+        return cls(evidence, *(np.stack(each, axis=-1) for each in (z, lead, strength, crowd)))
 
     def setting(self, photos: Array | float, quality: Array | None) -> Array:
         """Probes x terms: the circumstances, given those of the person or people in question."""
@@ -79,7 +85,13 @@ class Reading(NamedTuple):
             self.evidence.photos[best], None if quality is None else quality[best]
         )
         joint = np.vecdot(self.z[at], weights) / np.linalg.norm(weights, axis=1)
-        return setting, np.column_stack([np.ones(len(best)), joint, self.z[at], self.strength[at]])
+        findings = [np.ones(len(best)), joint, self.z[at], self.lead[at], self.strength[at]]
+        return setting, np.column_stack(findings)
+
+
+def _softened(z: Array) -> Array:
+    """So that no expert can shout the others down."""
+    return 6 * np.arcsinh(z / 6)
 
 
 def _scaled(expert: str, scores: Array) -> Array:
@@ -108,7 +120,8 @@ class Jury:
         setting = np.clip(setting, *self.setting_range)
         odds = np.vecdot(setting @ self.odds, np.clip(findings, *self.findings_range))
         scores = fused + (odds - fused.max(axis=1))[:, None]
-        return Verdict(scores, reading.z[np.arange(len(best)), best], weights)
+        standings = reading.z[np.arange(len(best)), best]
+        return Verdict(scores, list(self.priors), reading.z.argmax(axis=1), standings, weights)
 
 
 def jury_name(network: bool, regressions: bool, tiny: bool) -> str:

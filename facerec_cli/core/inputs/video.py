@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import cv2
@@ -23,17 +24,32 @@ class Sample(NamedTuple):
     pixels: Array  # RGB
 
 
-def samples(path: str, every: float) -> Iterator[Sample]:
+@contextmanager
+def _opened(path: str) -> Iterator[cv2.VideoCapture]:
+    """OpenCV gets the open file, never a name: that could be a URL, or not UTF-8."""
     try:
-        file = open(path, "rb")  # noqa: SIM115 (OpenCV gets the open file, never a name or a URL)
+        with open(path, "rb") as file:
+            capture = cv2.VideoCapture(file, cv2.CAP_FFMPEG, [])  # type: ignore[call-overload]
+            try:
+                yield capture
+            finally:
+                capture.release()
     except (OSError, ValueError) as error:
         raise UnreadableError(why_unopened(path, error)) from None
-    with file:
-        capture = cv2.VideoCapture(file, cv2.CAP_FFMPEG, [])  # type: ignore[call-overload]
-        try:
-            yield from _sampled(capture, every)
-        finally:
-            capture.release()
+
+
+def samples(path: str, every: float) -> Iterator[Sample]:
+    with _opened(path) as capture:
+        yield from _sampled(capture, every)
+
+
+def frame_at(path: str, time: float) -> Array:
+    with _opened(path) as capture:
+        capture.set(cv2.CAP_PROP_POS_MSEC, 1000 * time)
+        found, pixels = capture.read()
+    if not found:
+        raise UnreadableError(f"the video has no frame at {time} seconds")
+    return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
 
 
 def _sampled(capture: cv2.VideoCapture, every: float) -> Iterator[Sample]:

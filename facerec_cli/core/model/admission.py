@@ -10,11 +10,10 @@ import numpy as np
 from ..arrays import Array, Arrays, nest, part_of
 from ..errors import UnreadableError
 from ..faces import keeping
-from ..faces.face import SURE, Face
+from ..faces.face import LIKELY, SURE, Face
 from ..faces.finder import Finder, Findings
 from ..faces.frame import Frame, Outline
 from ..faces.network import embed
-from ..faces.scanning import LIKELY
 from ..features.embedding import SAME_PERSON
 from ..features.pixels import grey_views
 from ..features.texture import blur

@@ -1,4 +1,4 @@
-"""Named arrays as bytes: a checksum, a JSON header, then plain numbers. Nothing here can run code."""
+"""Named arrays as bytes: a checksum, a JSON header, then plain numbers. None of it can run."""
 
 import json
 import math

@@ -38,7 +38,7 @@ def refit(
     network: bool,
     new_specs: Sequence[str] = (),
 ) -> list[str]:
-    """Inside a write. Returns the stored methods that no longer fit the gallery, and are dropped."""
+    """Inside a write. Drops the stored methods that no longer fit the gallery, and names them."""
     settings = store.settings()
     for person in changed:
         store.recount(person)

@@ -47,7 +47,7 @@ def review(store: Store, changed: set[int]) -> tuple[list[Misfiled], list[tuple[
 
     twins = set()
     for batch in batched(places, 256):
-        for row, other in np.argwhere(centres[batch] @ centres.T > ONE_PERSON).tolist():
-            if other != batch[row]:
-                twins.add((min(other, batch[row]), max(other, batch[row])))
+        for row, twin in np.argwhere(centres[batch] @ centres.T > ONE_PERSON).tolist():
+            if twin != batch[row]:
+                twins.add((min(twin, batch[row]), max(twin, batch[row])))
     return misfiled, [(roster.names[a], roster.names[b]) for a, b in sorted(twins)]

@@ -84,8 +84,9 @@ class Store(ModelFile):
             digest = hashlib.sha256(_encode(text)).digest()
             if verify and digest != self.settings().roster_hash:
                 raise DamageError("the list of people does not match its checksum")
-        names, ids, photos = ([row[column] for row in people] for column in range(3))
-        return Roster(names, ids, photos, digest)
+        return Roster(
+            [p[0] for p in people], [p[1] for p in people], [p[2] for p in people], digest
+        )
 
     def names(self) -> dict[int, str]:
         """Of everyone, also those whose photos were all skipped."""

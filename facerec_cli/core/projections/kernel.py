@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from ..arrays import Array, Arrays
+from ..arrays import Array, Arrays, single
 from ..linalg import TINY, fix_signs, rows
 from ..stages import Needs, choice, setting
 from .lda import Lda, discriminants
@@ -33,7 +33,7 @@ class KernelPca(Pca):
         axes = varied(fix_signs(vectors.T[kept]) / np.sqrt(energy[kept])[:, None])
         if self.centred:
             axes -= axes.mean(axis=1, keepdims=True)  # this centres each probe's kernel row too
-        return {"samples": x, "spread": spread, "mean": np.float32(mean), "axes": np.float32(axes)}
+        return single(samples=x, spread=spread, mean=mean, axes=axes)
 
     def apply(self, state: Arrays, x: Array) -> Array:
         return super().apply(state, self._kernel(rows(x), state["samples"], state["spread"]))

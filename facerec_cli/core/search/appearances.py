@@ -1,7 +1,6 @@
 """Follow faces through a video, so that one appearance is one search and one record."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -34,22 +33,18 @@ class Glimpse(NamedTuple):
         return 1.0 if self.face.confidence >= SURE else 0.25
 
 
-@dataclass
 class Track:
-    start: float
-    last: Glimpse
-    clearest: Face
-    look: Array
-    name: str | None
-    total: Array | float = 0.0
-    weight: float = 0.0
+    def __init__(self, first: Glimpse) -> None:
+        self.start, self.last, self.clearest = first.time, first, first
+        self.look, self.name = first.look, first.name
+        self.total, self.weight = first.weight * first.scores, first.weight
 
     def add(self, glimpse: Glimpse) -> None:
         self.last, self.name = glimpse, self.name or glimpse.name
         self.look = unit(self.look + 0.5 * glimpse.weight * glimpse.look)
         self.total += glimpse.weight * glimpse.scores
         self.weight += glimpse.weight
-        self.clearest = max(self.clearest, glimpse.face, key=lambda face: face.confidence)
+        self.clearest = max(self.clearest, glimpse, key=lambda seen: seen.face.confidence)
 
     def affinity(self, glimpse: Glimpse, same_look: float) -> float:
         """Positive if this may be the same person. Place only settles between lookalikes."""
@@ -84,35 +79,36 @@ def appearances(
         ]
 
     def answer(track: Track) -> Answer:
-        record = searcher.record(source.path, track.clearest, np.divide(track.total, track.weight))
+        face = track.clearest.face
+        record = searcher.record(source.path, face, track.total / track.weight)
         record.time, record.end = track.start, track.last.time
-        return Answer(source, [record], [track.clearest])
+        return Answer(source, [record], [face], track.clearest.time)
 
-    live: list[Track] = []
-    ended: list[tuple[float, Answer]] = []
-    failure, seen = None, False
+    # Every appearance not yet reported, by its start: a track, or its answer once it has ended.
+    waiting: list[Track | Answer] = []
+    failure, seen, gap = None, False, max(LONGEST_GAP, 1.5 * every) + 1e-3
     try:
         for time, found in workers.map(glimpses, samples(source.path, every)):
-            over = [t for t in live if time - t.last.time > max(LONGEST_GAP, 1.5 * every) + 1e-3]
-            over += _follow(live, over, found, SAME_LOOK[searcher.uses_network])
-            live = [track for track in live if not any(track is other for other in over)]
-            seen = seen or bool(found)
-            ended = sorted(ended + [(t.start, answer(t)) for t in over], key=lambda pair: pair[0])
-            while ended and all(ended[0][0] <= track.start for track in live):
-                yield ended.pop(0)[1]
+            recent = [t for t in waiting if isinstance(t, Track) and time - t.last.time <= gap]
+            going_on, new = _follow(recent, found, SAME_LOOK[searcher.uses_network])
+            waiting = [
+                answer(t) if isinstance(t, Track) and t not in going_on else t for t in waiting
+            ]
+            waiting, seen = waiting + new, seen or bool(found)
+            while waiting and isinstance(first := waiting[0], Answer):
+                waiting.pop(0)
+                yield first
     except UnreadableError as error:
         failure = error
-    for _, last in sorted(ended + [(t.start, answer(t)) for t in live], key=lambda pair: pair[0]):
-        yield last
+    yield from (answer(each) if isinstance(each, Track) else each for each in waiting)
     if failure or not seen:
         yield Answer(source, [searcher.failure(source.path, failure)], [])
 
 
 def _follow(
-    live: list[Track], over: list[Track], found: list[Glimpse], same_look: float
-) -> list[Track]:
-    """Give each glimpse a track, adding to `live`. Returns those whose place another has taken."""
-    tracks = [track for track in live if not any(track is other for other in over)]
+    tracks: list[Track], found: list[Glimpse], same_look: float
+) -> tuple[list[Track], list[Track]]:
+    """Give each glimpse a track. Returns the tracks that go on, and the new ones."""
     pairs = [
         (affinity, t, g)
         for t, track in enumerate(tracks)
@@ -123,10 +119,8 @@ def _follow(
     for _, t, g in sorted(pairs, reverse=True):
         if t in idle and g in newcomers:
             idle.pop(t).add(newcomers.pop(g))
-    for glimpse in newcomers.values():
-        live.append(Track(glimpse.time, glimpse, glimpse.face, glimpse.look, glimpse.name))
-        live[-1].add(glimpse)
-    return [t for t in idle.values() if any(_same_place(t.last.face, g.face) for g in found)]
+    replaced = [t for t in idle.values() if any(_same_place(t.last.face, g.face) for g in found)]
+    return [t for t in tracks if t not in replaced], [Track(g) for g in newcomers.values()]
 
 
 def _same_place(a: Face, b: Face) -> bool:

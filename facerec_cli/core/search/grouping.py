@@ -11,9 +11,9 @@ import numpy as np
 from ..arrays import Array
 from ..errors import FacerecError, UnreadableError
 from ..faces import keeping, weights
+from ..faces.face import LIKELY
 from ..faces.finder import Finder
 from ..faces.frame import Frame
-from ..faces.scanning import LIKELY
 from ..fusion.auto import Auto
 from ..inputs.folders import expand
 from ..inputs.images import Picture, Source
@@ -64,7 +64,8 @@ def group(
         ]
 
     with tempfile.TemporaryDirectory(dir=target, prefix=".") as scratch:
-        vectors, origins = [], []
+        vectors: list[Array] = []
+        origins = []
         results = workers.progress(workers.map(read, sources), "Reading photos", len(sources))
         for number, faces in enumerate(results):
             if isinstance(faces, UnreadableError):

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 from ..arrays import Arrays
 from ..calibration import USUAL_FPIR
 from ..errors import FacerecError, not_enrolled
-from ..faces import network, weights
+from ..faces import keeping, network, weights
+from ..faces.face import Face
 from ..faces.finder import Finder
 from ..fusion.auto import Auto, FittedAuto
 from ..inputs.folders import expand, is_video
@@ -142,6 +143,11 @@ class Search:
         if (name := clean_name(name)) not in self.searcher.people:
             raise not_enrolled(name, self.searcher.people, self.store.name)
         return name
+
+    def album(self, person: str) -> dict[str, Face]:
+        """A person's stored faces, by the paths of their photos."""
+        stored = self.store.faces(self.store.find(person) or 0)
+        return {entry.path: keeping.from_arrays(arrays) for entry, arrays in stored}
 
     def close(self) -> None:
         self.store.close()

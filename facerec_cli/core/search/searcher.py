@@ -20,6 +20,7 @@ class Answer(NamedTuple):
     source: Source
     records: list[Record]
     faces: list[Face]
+    moment: float | None = None  # in a video, when that face was seen
 
 
 @dataclass
@@ -36,8 +37,8 @@ class Searcher:
         self.threshold = self.matcher.threshold(self.policy.fpir)
 
     def skips_detection(self, size: Size) -> bool:
-        """For a crop of the gallery's very size, only the network has a use for landmarks."""
-        return self.frame.crops and size == self.frame.size and not self.uses_network
+        """For what is plainly a crop, only the network has a use for landmarks."""
+        return not self.uses_network and self.frame.plainly_a_crop(size)
 
     def faces(self, picture: Picture) -> list[Face]:
         if self.skips_detection(picture.size):
@@ -63,7 +64,7 @@ class Searcher:
             answers.append(Answer(source, records, faces))
         everyone = [face for answer in answers for face in answer.faces]
         scores = iter(self.matcher.score(everyone) if everyone else ())
-        for source, records, faces in answers:
+        for source, records, faces, _ in answers:
             records += [self.record(source.path, face, next(scores)) for face in faces]
             unname_doubles(records)
         return answers

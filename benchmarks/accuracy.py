@@ -1,0 +1,128 @@
+"""The accuracy tables: `auto` through the installed command, beside the peers on the same folders.
+
+    python -m benchmarks.accuracy SUITES [DLIB_PYTHON]
+
+SUITES comes from make_suites.py. DLIB_PYTHON is an interpreter that has face_recognition.
+"""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from .corpus import HALVES, half_of, shared_folder
+
+FACEREC = Path(sys.executable).with_name("facerec")
+CLOSED = ("lfw", "phone", "orl", "yaleb")
+OPEN = ("lfw", "yaleb-open", "orl-open")
+
+
+def facerec(*arguments, weights=True):
+    folder = shared_folder() / "weights" if weights else shared_folder() / "absent"
+    env = {**os.environ, "FACEREC_WEIGHTS": str(folder.resolve())}
+    done = subprocess.run([FACEREC, *arguments], env=env, capture_output=True, text=True, check=True)
+    return done.stdout
+
+
+def search(suite, scratch, weights=True):
+    """By folder, each image's true person and its record."""
+    model = scratch / f"{suite.name}-{weights}"
+    facerec("enroll", suite / "gallery", "-m", model, weights=weights)
+    found = {}
+    for folder in sorted(set(suite.iterdir()) - {suite / "gallery"}):
+        flags = ("-m", model, "--faces=main", "--format=jsonl")
+        records = map(json.loads, facerec("identify", folder, *flags, weights=weights).splitlines())
+        found[folder.name] = [(Path(record["image"]).parent.name, record) for record in records]
+    return found
+
+
+def percent(hits):
+    return f"{100 * np.mean(hits):.1f}" if len(hits) else ""
+
+
+def by_half(pairs, hit):
+    halves = ([hit(*pair) for pair in pairs if half_of(pair[0]) == half] for half in HALVES)
+    return f"**{percent([hit(*pair) for pair in pairs])}** ({', '.join(map(percent, halves))})"
+
+
+def ranked_first(truth, record):
+    return bool(record["candidates"]) and record["candidates"][0]["person"] == truth
+
+
+def named_rightly(truth, record):
+    return record["person"] == truth
+
+
+def sface_script(suite):
+    """By folder: rank-1, and the share named when each folder's threshold names 1% of strangers.
+
+    Each probe plays a stranger too, with its own person left out of the gallery.
+    """
+    sys.path.insert(0, str(shared_folder()))
+    import peers
+
+    gallery = sorted(suite.glob("gallery/*/*"))
+    crops = suite.name.startswith(("yale", "orl"))
+    size = peers.Image.open(gallery[0]).size if crops else None
+    peer = peers.SFace(crops, gallery)
+    known = [(p.parent.name, v) for p in gallery if (v := peer.describe(peers.load(p))) is not None]
+    names, vectors = map(np.array, zip(*known, strict=True))
+    figures = {}
+    for folder in set(suite.iterdir()) - {suite / "gallery", suite / "strangers"}:
+        own, other = [], []
+        for photo in sorted(folder.glob("*/*")):
+            vector = peer.describe(peers.load(photo, size))
+            scores = np.full(len(names), -1.0) if vector is None else vectors @ vector
+            own.append(scores[names == photo.parent.name].max(initial=-1))
+            other.append(scores[names != photo.parent.name].max())
+        first = np.greater(own, other)
+        figures[folder.name] = percent(first), percent(first & (own > np.quantile(other, 0.99)))
+    return figures
+
+
+def peer_rank1(python, peer, suite):
+    command = [python, shared_folder() / "peers.py", peer, suite]
+    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    return {folder: float(x) for folder, x in re.findall(r"/(\S+): rank-1 (\S+)", output)}
+
+
+def row(*cells):
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def main(suites, scratch, dlib_python=None):
+    found = {name: search(suites / name, scratch) for name in dict.fromkeys(CLOSED + OPEN)}
+    row("suite", "weights", "strangers named", "named rightly", "named wrongly")
+    row(*["---"] * 5)
+    runs = [(name, "yes", found[name]) for name in OPEN]
+    runs += [(name, "no", search(suites / name, scratch, weights=False)) for name in OPEN[1:]]
+    for name, weights, folders in runs:
+        strangers = by_half(folders["strangers"], lambda _, record: record["person"] is not None)
+        wrong = percent([r["person"] not in (None, truth) for truth, r in folders["probes"]])
+        row(name, weights, strangers, by_half(folders["probes"], named_rightly), wrong)
+
+    print()
+    row("probes", "rank-1", "dlib", "SFace", "cv2.face", "named rightly", "SFace at 1%")
+    row(*["---"] * 7)
+    for name in CLOSED:
+        suite = suites / name
+        script = sface_script(suite)
+        dlib = peer_rank1(dlib_python, "dlib", suite) if dlib_python else {}
+        kinds = ("eigen", "fisher", "lbph") if name in ("orl", "yaleb") else ()
+        classic = [peer_rank1(sys.executable, kind, suite) for kind in kinds]
+        for folder in sorted(script):
+            pairs = found[name][folder]
+            best_classic = max((each[folder] for each in classic), default="")
+            peers = dlib.get(folder, ""), script[folder][0], best_classic
+            ours = by_half(pairs, ranked_first), by_half(pairs, named_rightly)
+            row(f"{name}/{folder}", ours[0], *peers, ours[1], script[folder][1])
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        main(Path(sys.argv[1]), Path(folder), *sys.argv[2:])

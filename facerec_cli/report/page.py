@@ -1,0 +1,81 @@
+"""The report of an evaluation: one HTML page that needs nothing else."""
+
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from .. import __version__
+from ..core.evaluation.experiment import Evaluation
+from ..core.evaluation.results import Result
+from ..core.workers import Workers
+from . import mistakes, plots
+from .figures import heading, percent
+from .text import printable
+
+MOST_HISTOGRAMS = 60
+SWEPT = {"rank1": "ranked first", "named_right": "named rightly"}
+
+
+def render(evaluation: Evaluation, workers: Workers, private: bool) -> str:
+    """Unless it is `private`, the page holds no picture, name or path."""
+    results = evaluation.results
+    sets = dict.fromkeys(result.probes for result in results)
+    labels = {name: name if private else f"Probe set {n}" for n, name in enumerate(sets, 1)}
+    pictures = mistakes.illustrate(evaluation, results, workers) if private else [[]] * len(results)
+    people = max(len({photo.person for photo in split.gallery}) for split in evaluation.splits)
+
+    groups: dict[object, list[tuple[Result, Any]]] = defaultdict(list)
+    for result, shown in zip(results, pictures, strict=True):
+        groups[result.probes, result.degradation].append((result, shown))
+    sections = []
+    for number, group in enumerate(groups.values()):
+        members = [result for result, _ in group]
+        first, detailed = members[0], number * len(members) < MOST_HISTOGRAMS
+        sections.append(
+            {
+                "title": heading(first, labels[first.probes]),
+                "records": [result.record() for result in members],
+                "cmc": first.known and Markup(plots.cmc(members, people)),
+                "tradeoff": first.known
+                and first.strangers
+                and Markup(plots.tradeoff(members, evaluation.fpir)),
+                "histograms": [(r.method, Markup(plots.histogram(r))) for r in members if detailed],
+                "mistakes": [(r.method, len(r.mistakes), shown) for r, shown in group if shown],
+            }
+        )
+
+    environment = jinja2.Environment(
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    template = environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8"))
+    return template.render(
+        version=__version__,
+        evaluation=evaluation,
+        people=people,
+        private=private,
+        sections=sections,
+        sweeps=_sweeps(results, labels),
+        percent=percent,
+        line_style=plots.line_style,
+    )
+
+
+def _sweeps(results: list[Result], labels: dict[str, str]) -> list[tuple[str, list[Markup]]]:
+    series: dict[tuple[str, str], dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
+    for result in results:
+        if result.degradation:
+            series[result.probes, result.degradation.kind][result.method].append(result)
+    return [
+        (
+            f"{labels[probes]}: accuracy against {kind}",
+            [Markup(plots.sweep(kind, list(by_method.values()), *what)) for what in SWEPT.items()],
+        )
+        for (probes, kind), by_method in series.items()
+    ]

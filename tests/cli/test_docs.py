@@ -1,0 +1,81 @@
+"""The manual's examples run."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import FACEREC, PROBES, ROOT, SAMPLE, need
+
+
+def examples(page, language):
+    """By heading."""
+    sections = (ROOT / "docs" / page).read_text().split("\n## ")[1:]
+    return {
+        section.partition("\n")[0]: "\n".join(re.findall(f"```{language}\n(.*?)```", section, re.S))
+        for section in sections
+    }
+
+
+@pytest.fixture
+def recipe(plain, plain_model, tmp_path):
+    need(shutil.which("jq"), "jq")
+    model = shutil.copy(plain_model, tmp_path / "family.facerec")
+    plain("rename", "s6", "Ada", "-m", model)
+    plain("rename", "s12", "../x", "-m", model)
+    (tmp_path / "photos").mkdir()
+    for name, person in (("a b.png", "s6"), ("c.png", "s12")):
+        shutil.copy(PROBES / person / "8.png", tmp_path / "photos" / name)
+    path = os.pathsep.join([str(tmp_path), str(Path(FACEREC).parent), os.environ["PATH"]])
+
+    def run(heading):
+        script = examples("recipes.md", "sh")[heading]
+        env = plain.env(PATH=path, FACEREC_MODEL=str(model))
+        command = ["bash", "-euo", "pipefail", "-c", script]
+        return subprocess.check_output(command, cwd=tmp_path, env=env, text=True)
+
+    return run
+
+
+def test_sort_a_folder(recipe, tmp_path):
+    recipe("Sort a folder by person")
+    found = {str(path.relative_to(tmp_path)) for path in (tmp_path / "sorted").rglob("*.png")}
+    assert found == {"sorted/Ada/a b.png", "sorted/___x/c.png"}
+
+
+def test_find_someone(recipe):
+    assert recipe("Find every photo of someone") == "photos/a b.png\n"
+
+
+def test_act_on_one_person(recipe):
+    assert recipe("Act when someone is there") == "Hello, Ada\n"
+
+
+def test_watch_a_folder(recipe, tmp_path):
+    watcher = tmp_path / "inotifywait"  # reports one file and ends, where the real one never does
+    watcher.write_text("#!/bin/sh\necho 'photos/a b.png'\n")
+    watcher.chmod(0o755)
+    assert recipe("Watch a folder") == "Ada is in photos/a b.png\n"
+
+
+def test_count_with_jq(recipe):
+    assert json.loads(recipe("Count with jq")) == {"Ada": 1, "../x": 1}
+
+
+def test_the_python_examples(tmp_path):
+    (tmp_path / "sample_data").symlink_to(SAMPLE)
+    script = "\n".join(examples("python.md", "python").values())
+    lines = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert "8.png match s6" in lines
+    ranks = dict(re.findall(r"^(\S+) (\d+) of 30$", lines, re.M))
+    assert ranks.keys() == {"lrc", "edges", "median"} and min(map(int, ranks.values())) > 20
+
+
+def test_the_reference_is_current():
+    generated = subprocess.check_output([sys.executable, ROOT / "docs/make_cli.py"], text=True)
+    assert generated == (ROOT / "docs/cli.md").read_text(), "run `make docs`"

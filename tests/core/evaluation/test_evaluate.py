@@ -1,0 +1,127 @@
+import csv
+import shutil
+import statistics
+
+import pytest
+from PIL import Image
+
+from tests.helpers import GALLERY, PROBES, SAMPLE, STRANGERS, make_gallery
+
+COUNTS = ("total", "rank1", "named_right", "named_wrong", "no_face", "errors", "strangers")
+
+
+def counts(record):
+    return tuple(record[name] for name in (*COUNTS, "strangers_named"))
+
+
+@pytest.mark.parametrize(
+    ("command", "method"), [("plain", "auto"), ("plain", "lrc"), ("full", "auto")]
+)
+def test_the_counts_are_those_of_enroll_and_identify(request, tmp_path, command, method):
+    run, people = request.getfixturevalue(command), ["s5", "s6", "s10", "s11", "s12"]
+    gallery, probes = (
+        make_gallery(tmp_path / "g", people, 2),
+        shutil.copytree(PROBES, tmp_path / "p"),
+    )
+    (probes / "s5/empty.jpg").touch()
+    Image.new("L", (700, 500)).save(probes / "s5/wall.png")
+    shutil.copy(GALLERY / "s6/3.png", probes / "s5/misfiled.png")
+    options = ("--method", method, "--fpir", 0.2)
+
+    run("enroll", gallery, "-m", tmp_path / "m")
+    found = run.records(
+        "identify", probes, STRANGERS, "-m", tmp_path / "m", "--faces=main", *options, status=1
+    )
+    known = [(r, who) for r in found if (who := r["image"].split("/")[-2]) in people]
+    strangers = [r for r in found if r["image"].split("/")[-2] not in people]
+    (record,) = run.records(
+        "evaluate", gallery, probes, "--strangers", STRANGERS, *options, status=1
+    )
+    assert counts(record) == (
+        18,
+        sum(bool(r["candidates"]) and r["candidates"][0]["person"] == who for r, who in known),
+        sum(r["person"] == who for r, who in known),
+        sum(r["person"] not in (None, who) for r, who in known),
+        1,
+        1,
+        45,
+        sum(r["person"] is not None for r in strangers),
+    )
+
+
+def test_strangers_among_the_probes_and_leaks_are_said(plain, tmp_path):
+    notes = plain("evaluate", make_gallery(tmp_path / "g"), GALLERY).stderr
+    assert "6 people not enrolled, so counted as strangers" in notes
+    assert "12 probes also in the gallery" in notes
+
+
+def test_cross_validation_uses_each_photo_both_ways(plain):
+    (record,) = plain.records("evaluate", GALLERY)
+    assert (record["total"], record["strangers"], record["splits"]) == (70, 70, 5)
+    assert record["rank1"] >= 65 and record["strangers_named"] <= 2
+
+
+def test_random_splits_are_seeded_shared_and_exported(plain, tmp_path):
+    def run(seed):
+        methods = ("--method=lrc", "--method=rr:lambda=0", "--scores", tmp_path / "s.csv")
+        return plain.records(
+            "evaluate", GALLERY, "--train=1", "--repeats=3", "--seed", seed, *methods
+        )
+
+    other, again, (lrc, rr) = run(2), run(1), run(1)
+    assert counts(lrc) == counts(rr) == counts(again[0]) != counts(other[0])
+    assert lrc["spec"] == "pixels+lrc:size=30x25,norm=unit,penalty=0.0,rank=16" and lrc["version"]
+
+    rows = [r for r in csv.DictReader((tmp_path / "s.csv").open()) if r["method"] == "lrc"]
+    assert len(rows) == 3 * 60 * 10
+    best = [max(rows[n : n + 10], key=lambda row: float(row["score"])) for n in range(0, 1800, 10)]
+    shares = [
+        statistics.mean(r["person"] == r["truth"] for r in best if r["split"] == s) for s in "123"
+    ]
+    assert (lrc["rank1_mean"], lrc["rank1_std"]) == pytest.approx(
+        (statistics.mean(shares), statistics.stdev(shares)), abs=1e-5
+    )
+
+
+def test_every_degradation_is_repeatable_and_hurts(plain):
+    kinds = ["block:0,0.8", "noise:0.97", "scarf:0.7", "sunglasses:0.6", "dark:1", "blur:30"]
+    flags = [f"--degrade={kind}" for kind in [*kinds, "resolution:4x4"]]
+    first, second = (
+        plain.records("evaluate", GALLERY, PROBES, "--method=lrc", *flags) for _ in "12"
+    )
+    assert list(map(counts, first)) == list(map(counts, second))
+    assert counts(first[0]) == counts(plain.records("evaluate", GALLERY, PROBES, "--method=lrc")[0])
+    assert [r["degrade"] for r in first[:3]] == ["block:0", "block:0.8", "noise:0.97"]
+    assert all(record["rank1"] < first[0]["rank1"] for record in first[1:])
+
+
+def test_the_gate_and_the_table(plain):
+    table = plain(
+        "evaluate",
+        "gallery",
+        "probes",
+        "--method=all",
+        "--format=table",
+        "--min-rank1=0.5",
+        cwd=SAMPLE,
+    )
+    assert max(map(len, table.stdout.splitlines())) <= 80 and "most confused" in table.stdout
+    plain("evaluate", GALLERY, PROBES, "--degrade=block:0.9", "--min-rank1=0.99", status=3)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--degrade=fog:1"], "use block, noise"),
+        (["--degrade=block:50"], "a share from 0 to 1"),
+        (["--train=7"], "leaves no probe"),
+        (["--repeats=2"], "add --train"),
+        (["--protocol=yale-b"], "no files named like"),
+        (["--protocol=feret"], "yale-b, yale-b-10, orl or a CSV"),
+        (["--min-rank1=99"], "such as 0.99"),
+        (["--report", PROBES / "s5/8.png"], "holds something else"),
+        (["absent"], "no such file"),
+    ],
+)
+def test_bad_usage(plain, arguments, cause):
+    assert cause in plain.refuses("evaluate", GALLERY, *arguments)

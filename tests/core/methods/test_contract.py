@@ -1,0 +1,140 @@
+"""What every method must do, whatever it is made of."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from facerec_cli.core import FacerecError, Workers, parse
+from facerec_cli.core.arrays import Size
+from facerec_cli.core.evaluation.fitting import fit
+from facerec_cli.core.faces import weights
+from facerec_cli.core.faces.finder import as_crop
+from facerec_cli.core.faces.frame import Frame
+from facerec_cli.core.fusion.auto import Auto
+from facerec_cli.core.inputs.images import Picture
+from facerec_cli.core.methods import METHODS, TABLE
+from facerec_cli.core.model.packing import pack, unpack
+from facerec_cli.core.recipe import FittedRecipe
+from facerec_cli.core.stages import Gallery
+from tests.helpers import GALLERY, PROBES, make_gallery
+
+PEOPLE = ["s5", "s6", "s10", "s11", "s12"]
+COMBINED = ["learned+src", "lbp+pca+lrc", "learned+ldrc:dims=400", "learned:codebook=20"]
+COMBINED += ["kpca+rlrc", "colour+tlrc", "pca:metric=l1", "pca:metric=linf", "lda:metric=cosine"]
+
+
+def crop(content):
+    return as_crop(Picture(content), declared=True)
+
+
+ALBUMS = {p: [crop((GALLERY / p / f"{n}.png").read_bytes()) for n in (1, 2, 3, 4)] for p in PEOPLE}
+FACES = [crop((PROBES / p / f"{n}.png").read_bytes()) for p in PEOPLE for n in (8, 9)]
+
+
+def gallery(albums):
+    frame = Frame(Size(112, 92), crops=True)
+    return Gallery(
+        list(map(str, range(len(albums)))), list(map(len, albums)), albums.__getitem__, frame
+    )
+
+
+@pytest.mark.parametrize("spec", METHODS + COMBINED)
+def test_contract(spec, request, monkeypatch):
+    if spec == "sface":
+        monkeypatch.setenv("FACEREC_WEIGHTS", str(request.getfixturevalue("shared") / "weights"))
+        monkeypatch.setattr(weights, "loaded", {})
+    method = Auto(uses_network=False) if spec == "auto" else parse(spec)
+    albums = list(ALBUMS.values())
+    matcher = fit(method, gallery(albums), Workers())
+    scores = matcher.score(FACES)
+
+    assert scores.shape == (10, 5)
+    assert np.mean(scores.argmax(axis=1) == np.arange(10) // 2) >= 0.7
+    assert np.concatenate([matcher.score([f]) for f in FACES]) == pytest.approx(scores, abs=0.01)
+    backwards = fit(method, gallery(albums[::-1]), Workers())
+    assert backwards.score(FACES)[:, ::-1] == pytest.approx(scores, abs=0.02)
+    assert backwards.threshold(0.01) == pytest.approx(matcher.threshold(0.01), abs=0.05)
+    assert matcher.threshold(0.1) < matcher.threshold(0.01) < matcher.threshold(0.001)
+    assert np.isfinite(matcher.score([crop(np.zeros((112, 92), np.uint8))])).all()
+    if spec != "auto":
+        stored = FittedRecipe(method, matcher.frame, unpack(pack(matcher.state, spec), spec))
+        assert np.array_equal(stored.score(FACES), scores)
+        assert parse(method.spec).stages == method.stages
+
+    uneven = [albums[0] * 8, albums[1][:1], albums[2][:1] * 2, albums[3]]  # with duplicate photos
+    assert np.isfinite(fit(method, gallery(uneven), Workers()).score(FACES)).all()
+
+
+def test_every_method_is_stored_and_answers_as_in_evaluate(plain, tmp_path):
+    folder, model = make_gallery(tmp_path / "g"), tmp_path / "m"
+    plain("enroll", folder, "-m", model, "--method", "all")
+    assert len(plain.records("info", "-m", model)[0]["methods"]) == len(METHODS) - 1
+    for record in plain.records("evaluate", folder, PROBES, "--method", "all"):
+        done = plain("identify", PROBES, "-m", model, "--method", record["method"])
+        named = record["named_right"] + record["named_wrong"] + record["strangers_named"]
+        assert (done.stdout.count("\tmatch\t"), done.stderr) == (named, "")
+
+
+@pytest.mark.parametrize(
+    ("spec", "cause"),
+    [
+        ("cceda", "is not known; use auto, sface"),
+        ("lrc+lbp", "in this order"),
+        ("pca+lda+lrc", "at most one of each"),
+        ("lbp+modular", "parts of an image"),
+        ("pca+tlrc", "takes no projection"),
+        ("auto:size=3x3", "stands alone"),
+        ("lrc:metric=l1", "it has size, norm, penalty, rank"),
+        ("pca:metric=l3", "one of l2, l1, linf, cosine"),
+        ("lrc:size=9999x9999", "from 6 to 128"),
+        ("rr:lambda=nan", "a number"),
+        ("modular:grid=30x30", "too fine"),
+    ],
+)
+def test_senseless_specs(spec, cause):
+    with pytest.raises(FacerecError, match=cause):
+        parse(spec)
+
+
+@pytest.mark.parametrize(
+    ("spec", "people", "photos", "cause"),
+    [("lda", ["s5"], 3, "at least 2 people"), ("urc", ["s5", "s6"], 1, "needs 2 photos")],
+)
+def test_a_gallery_that_a_method_cannot_take(plain, tmp_path, spec, people, photos, cause):
+    folder = make_gallery(tmp_path / "g", people, photos)
+    assert cause in plain.refuses("enroll", folder, "-m", tmp_path / "m", "--method", spec)
+    assert not (tmp_path / "m").exists()
+
+
+def test_too_many_photos_are_refused_before_any_is_read(plain, tmp_path):
+    (tmp_path / "g/a").mkdir(parents=True)
+    for number in range(3001):
+        (tmp_path / f"g/a/{number}.jpg").touch()
+    assert "at most 3,000" in plain.refuses(
+        "enroll", tmp_path / "g", "-m", tmp_path / "m", "--method", "kpca"
+    )
+
+
+SETTINGS = st.tuples(
+    st.sampled_from(
+        ["size", "rank", "dims", "metric", "grid", "span", "keep", "l1", "centred", ""]
+    ),
+    st.sampled_from(["1", "0", "-1", "0.5", "8x8", "30x25", "l1", "inf", "x"])
+    | st.text(max_size=4),
+).map("=".join)
+SPECS = st.tuples(
+    st.lists(st.sampled_from([*TABLE, "auto", ""]), min_size=1, max_size=3).map("+".join),
+    st.lists(SETTINGS, max_size=2).map(",".join),
+).map(":".join)
+
+
+@settings(max_examples=500)
+@given(SPECS | st.text())
+def test_any_spec_parses_or_is_refused(spec):
+    try:
+        recipe = parse(spec)
+    except FacerecError as error:
+        assert str(error).startswith("method '")
+    else:
+        assert parse(recipe.spec).stages == recipe.stages

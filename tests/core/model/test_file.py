@@ -1,0 +1,171 @@
+import os
+import pickle
+import random
+import resource
+import shutil
+import signal
+import sqlite3
+import time
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from facerec_cli import core
+from tests.helpers import GALLERY, PROBES, ROOT, STRANGERS, make_gallery
+
+KILLS = int(os.environ.get("FACEREC_TEST_KILLS", 12))
+
+
+@pytest.fixture(scope="module")
+def small(plain, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("small")
+    plain("enroll", make_gallery(folder / "g", photos=2), "-m", folder / "m", "--method", "lrc")
+    return folder / "m"
+
+
+def answers(model):
+    probes = [PROBES / name / "8.png" for name in ("s5", "s6", "s16")]
+    return [list(core.identify(probes, model, method, top=9)) for method in ("auto", "lrc", "pca")]
+
+
+def execute(path, sql):
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript(sql)
+
+
+SPOILERS = {
+    "a photo": (lambda path: shutil.copy(PROBES / "s5/8.png", path), "not a facerec model"),
+    "a pickle": (lambda path: path.write_bytes(pickle.dumps({})), "not a facerec model"),
+    "a database": (lambda path: execute(path, "PRAGMA application_id = 7"), "not a facerec model"),
+    "cut in half": (lambda path: os.truncate(path, path.stat().st_size // 2), "damaged"),
+    "cut by a byte": (lambda path: os.truncate(path, path.stat().st_size - 1), "cut off"),
+    "newer": (lambda path: execute(path, "PRAGMA user_version = 2"), "upgrade facerec"),
+    "names swapped": (lambda path: execute(path, "UPDATE people SET id = -id"), "damaged"),
+}
+
+
+@pytest.mark.parametrize("kind", SPOILERS)
+def test_a_bad_model_is_refused_and_left_alone(plain, small, tmp_path, kind):
+    spoil, cause = SPOILERS[kind]
+    model = Path(shutil.copy(small, tmp_path))
+    spoil(model)
+    before = model.read_bytes()
+    for command in (("identify", PROBES), ("enroll", GALLERY), ("remove", "s5")):
+        assert cause in plain.refuses(*command, "-m", model)
+    assert model.read_bytes() == before and os.listdir(tmp_path) == ["m"]
+
+
+def test_a_missing_model(plain, tmp_path):
+    assert "facerec enroll" in plain.refuses("identify", PROBES, "-m", tmp_path / "m")
+    assert "cannot write" in plain.refuses("enroll", GALLERY, "-m", tmp_path / "absent/m")
+    assert os.listdir(tmp_path) == []
+
+
+def test_a_model_works_alone_in_a_read_only_folder(plain, tmp_path):
+    model = tmp_path / "a?b#c/m"
+    model.parent.mkdir()
+    plain("enroll", make_gallery(tmp_path / "g", photos=7), "-m", model)
+    shutil.rmtree(tmp_path / "g")
+    model.chmod(0o400)
+    model.parent.chmod(0o500)
+    before = model.stat().st_mtime_ns, model.parent.stat().st_mtime_ns
+    assert plain.names(model, PROBES / "s6/8.png") == ["s6"]
+    assert (model.stat().st_mtime_ns, model.parent.stat().st_mtime_ns) == before
+
+
+def test_format_1_still_opens(plain, tmp_path):
+    model = shutil.copy(ROOT / "tests/formats/1.facerec", tmp_path / "m")
+    assert plain.people(model) == {"Ada": 2, "s10": 2, "s11": 2, "s12": 2}
+    assert plain.names(model, GALLERY / "s6/1.png", STRANGERS / "s40/1.png") == ["Ada", None]
+    assert plain.names(model, PROBES / "s6/8.png", "--method=lrc", "--closed-set") == ["Ada"]
+    plain("enroll", make_gallery(tmp_path / "g", ["s5", "s6", "s16"], photos=2), "-m", model)
+    assert set(plain.people(model)) == {"Ada", "s10", "s11", "s12", "s16"}
+
+
+@settings(max_examples=150)
+@given(st.randoms(), st.sampled_from([1, 4, 64, 4096]), st.booleans())
+def test_any_damage_gives_an_error_or_the_right_answers(small, rng, length, in_the_tables):
+    content = bytearray(small.read_bytes())
+    # Most bytes are in arrays, so half the blows aim at what the first pages hold.
+    used = [n for n in range(14 * 4096) if content[n]]
+    start = rng.choice(used) if in_the_tables else rng.randrange(len(content))
+    content[start : start + length] = rng.randbytes(length)
+    small.with_name("damaged").write_bytes(content)
+    try:
+        found = answers(small.with_name("damaged"))
+    except core.FacerecError as error:
+        assert "damaged" in str(error)
+    else:
+        assert found == answers(small)
+
+
+def test_kills_lose_nothing(plain, small, tmp_path):
+    rng, more = random.Random(0), make_gallery(tmp_path / "more", ["s12", "s16"], photos=2)
+    model, journal = tmp_path / "m", tmp_path / "m-journal"
+    commands = [("enroll", more), ("remove", "s5"), ("rename", "s5", "s6", "--merge")]
+    outcomes = {}
+    for command in commands:
+        start = time.monotonic()
+        plain(*command, "-m", shutil.copy(small, model))
+        outcomes[command] = time.monotonic() - start, answers(model)
+
+    inside_the_write = 0
+    for number in range(KILLS):
+        duration, new = outcomes[command := commands[number % 3]]
+        with plain.start(*command, "-m", shutil.copy(small, model)) as process:
+            if number % 4:
+                while not journal.exists() and process.poll() is None:
+                    pass
+            time.sleep(rng.random() ** 2 * (0.03 if number % 4 else duration))
+            process.kill()
+        inside_the_write += journal.exists()
+        assert answers(model) in (answers(small), new)
+        journal.unlink(missing_ok=True)  # an empty one, which SQLite ignores
+    print(f"{inside_the_write} of {KILLS} kills fell inside the write")
+    assert inside_the_write
+
+
+@pytest.mark.parametrize("room", [1_000, 50_000])
+def test_a_full_disk_loses_nothing(plain, small, tmp_path, room):
+    model = shutil.copy(small, tmp_path)
+
+    def fill():
+        resource.setrlimit(
+            resource.RLIMIT_FSIZE, (room + (room > 1000) * small.stat().st_size,) * 2
+        )
+
+    assert "changed" in plain.refuses("enroll", GALLERY, "-m", model, preexec_fn=fill)
+    assert answers(model) == answers(small) and os.listdir(tmp_path) == ["m"]
+
+
+def test_an_interrupted_enrolment_resumes(plain, small, tmp_path):
+    model, staging = shutil.copy(small, tmp_path), tmp_path / "m.staging"
+    with plain.start("enroll", GALLERY, "-m", model, "-j", 1) as process:
+        while len(list(staging.glob("*"))) < 5:
+            assert process.poll() is None
+        process.send_signal(signal.SIGINT)
+        assert process.wait() == 130
+    assert answers(model) == answers(small) and staging.stat().st_mode & 0o777 == 0o700
+
+    staged, to_read = len(os.listdir(staging)), []
+
+    def watch(results, title, total):
+        to_read.append(total)
+        return results
+
+    assert core.enroll([GALLERY], model, workers=core.Workers(progress=watch)).added == 70
+    assert to_read[0] in (70 - staged, 71 - staged) and not staging.exists()  # one may be cut short
+
+
+@pytest.mark.parametrize("exists", [True, False])
+def test_enrolments_at_once_all_land(plain, small, tmp_path, exists):
+    model = shutil.copy(small, tmp_path) if exists else tmp_path / "m"
+    names = ["s12", "s16", "s18"]
+    processes = [plain.start("enroll", GALLERY / n, "--person", n, "-m", model) for n in names]
+    while exists and any(process.poll() is None for process in processes):
+        assert next(core.identify([GALLERY / "s5/1.png"], model, closed_set=True)).person == "s5"
+    assert [(p.communicate()[1], p.returncode)[1] for p in processes] == [0, 0, 0]
+    assert plain.people(model).keys() >= set(names)

@@ -1,0 +1,53 @@
+import shutil
+
+import numpy as np
+from PIL import Image
+
+from facerec_cli import core
+from facerec_cli.core.search.explanation import explain
+from tests.helpers import PROBES, scene
+
+FACE = PROBES / "s6/8.png"
+
+
+def test_a_copy_has_a_box_and_no_metadata(full, crop_model, tmp_path):
+    exif = Image.Exif()
+    exif[0x010F] = "SecretMaker"
+    exif[0x8825] = {1: "N", 2: (51.0, 30.0, 0.0)}
+    scene((800, 600), (FACE, 300, 100, 200)).save(tmp_path / "a.jpg", exif=exif, comment="Secret")
+    (record,) = full.records(
+        "identify", tmp_path / "a.jpg", "-m", crop_model, "--annotate", tmp_path / "out"
+    )
+    copy = Image.open(tmp_path / "out/a.jpg")
+    assert copy.size == (800, 600) and not copy.getexif()
+    assert b"Secret" not in (tmp_path / "out/a.jpg").read_bytes()
+    x, y, _, height = record["box"]
+    red, green, _ = copy.getpixel((x + 2, y + height + 8))
+    assert green > red + 60
+
+
+def test_nothing_is_overwritten_and_nothing_leaves_the_folder(plain, plain_model, tmp_path):
+    model = shutil.copy(plain_model, tmp_path)
+    plain("rename", "s6", "../x", "-m", model)
+    folder = tmp_path / "in"
+    (folder / "sub").mkdir(parents=True)
+    for path in (folder / "a.jpg", folder / "sub/a.jpg"):
+        Image.open(FACE).save(path)
+    original = (folder / "a.jpg").read_bytes()
+    assert plain.names(model, folder, "--annotate", folder, "--explain", folder) == ["../x"] * 2
+    assert (folder / "a.jpg").read_bytes() == original
+    written = {"a.jpg", "a-2.jpg", "a-3.jpg", "a-face1.png", "a-face1-2.png", "sub"}
+    assert {path.name for path in folder.iterdir()} == written
+    assert {path.name for path in tmp_path.iterdir()} == {"in", "model"}
+
+
+def test_an_explanation_finds_the_cover(plain_model, tmp_path):
+    pixels = np.array(Image.open(FACE))
+    pixels[80:] = 10
+    Image.fromarray(pixels).save(tmp_path / "scarf.png")
+    search = core.Search(plain_model)
+    (answer,) = search.answers([tmp_path])
+    why = explain(search.searcher, answer.faces[0], search.album("s6"))
+    assert why.covered[62:].mean() > 0.6 and why.covered[:50].mean() < 0.1
+    assert why.reconstruction[62:].mean() > 80
+    assert [opinion.expert for opinion in why.opinions] == ["texture", "gradients", "pixels"]
