@@ -25,7 +25,9 @@ OPEN = ("lfw", "yaleb-open", "orl-open")
 def facerec(*arguments, weights=True):
     folder = shared_folder() / "weights" if weights else shared_folder() / "absent"
     env = {**os.environ, "FACEREC_WEIGHTS": str(folder.resolve())}
-    done = subprocess.run([FACEREC, *arguments], env=env, capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        [FACEREC, *arguments], env=env, capture_output=True, text=True, check=True
+    )
     return done.stdout
 
 

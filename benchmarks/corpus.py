@@ -58,6 +58,7 @@ class FaceSet:
 
 def load(name: str, with_network: bool, cache: Path) -> FaceSet:
     """Reading takes minutes, so the result is kept in a scratch folder."""
+    with_network |= name != "lfw"  # crops are the same faces whatever the detector
     file = cache / f"{name}-{'yunet' if with_network else 'haar'}.pickle"
     if not file.exists():
         cache.mkdir(parents=True, exist_ok=True)

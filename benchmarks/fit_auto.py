@@ -1,4 +1,4 @@
-"""Fit every constant of `auto` on the first half of each set's people, and rewrite constants.json.
+"""Fit every constant of `auto` on the first half of each set's people, and rewrite their files.
 
 python -m benchmarks.fit_auto SCRATCH_FOLDER
 """
@@ -17,13 +17,15 @@ from scipy.optimize import minimize
 from scipy.special import expit, softmax
 
 from facerec_cli.core.calibration import Prior, Tail
+from facerec_cli.core.faces.network import embed
+from facerec_cli.core.fusion import nuisance
 from facerec_cli.core.fusion.experts import EXPERTS
-from facerec_cli.core.fusion.jury import CONSTANTS, NETWORK, Jury, Reading, damping_from, jury_name
-from facerec_cli.core.linalg import unit
+from facerec_cli.core.fusion.jury import CONSTANTS, NETWORK, Jury, Reading, jury_name
+from facerec_cli.core.linalg import span, unit
 from facerec_cli.core.workers import Workers
 
-from . import trials
-from .corpus import CONDITIONS, SETS
+from . import corpus, trials
+from .corpus import CONDITIONS, SETS, half_of
 from .trials import PROBE_CONDITIONS
 
 NUISANCE_DIRECTIONS = 16
@@ -57,18 +59,22 @@ class Search(NamedTuple):
     cells: list[Cell]
 
 
-def fit_nuisance(sets):
-    """The directions that take more than their share of variance once faces are degraded."""
-    moment = np.zeros((128, 128))
-    for data in sets:
-        embeddings = unit(np.concatenate(data.probe_embeddings))
-        for condition in PROBE_CONDITIONS:
-            x = embeddings[(data.probes.half == "fitted") & (data.probes.condition == condition)]
-            weight = (4 if data.name == "lfw" else 1) * (4 if condition == "clean" else 1)
-            moment += weight * x.T @ x / len(x)
-    variance, axes = np.linalg.eigh(moment)
-    top = slice(-NUISANCE_DIRECTIONS, None)
-    return (axes[:, top] * np.sqrt(1 - variance[-NUISANCE_DIRECTIONS - 1] / variance[top])).T
+def fit_nuisance(scratch):
+    """The strongest directions of each expert's features, over clean and degraded faces."""
+    embeddings, gradients = [], []
+    features = EXPERTS["gradients"].features
+    for name in SETS:
+        data = corpus.load(name, True, scratch)
+        for condition, people in data.faces.items():
+            faces = [f for p in people if half_of(p) == "fitted" for f in people[p].values()]
+            weight = (4 if name == "lfw" else 1) * (4 if condition == "clean" else 1) / len(faces)
+            embeddings.append(weight**0.5 * unit(np.array([embed(f, data.frame) for f in faces])))
+            if condition == "clean":
+                some = faces[:: len(faces) // 200]
+                gradients.append(features.album({}, some, data.frame).mean(axis=0))
+    strengths, axes = span(np.concatenate(embeddings), NUISANCE_DIRECTIONS + 1)
+    damping = np.sqrt(1 - (strengths[-1] / strengths[:-1]) ** 2)
+    return {NETWORK: axes[:-1] * damping[:, None], "gradients": span(np.array(gradients))[1]}
 
 
 def fit_priors(sets, experts):
@@ -237,16 +243,14 @@ def plain(value):
 
 
 def main(scratch):
+    np.savez(nuisance.FILE, **fit_nuisance(scratch))
     with_network, without = ([trials.load(n, net, scratch) for n in SETS] for net in (True, False))
-    nuisance = np.array(plain(fit_nuisance(with_network)))
-    for data in with_network:
-        data.add_network(damping_from(nuisance))
     jobs = {jury_name(True, False, False): (with_network, [NETWORK], None)}
     for tiny in (False, True):
         jobs[jury_name(True, True, tiny)] = (with_network, [NETWORK, *EXPERTS], tiny)
         jobs[jury_name(False, True, tiny)] = (without, list(EXPERTS), tiny)
     fitted = Workers().map(lambda job: asdict(fit_jury(*job)), jobs.values())
-    stored = plain({"juries": dict(zip(jobs, fitted, strict=True)), "nuisance": nuisance})
+    stored = plain(dict(zip(jobs, fitted, strict=True)))
     rows = re.sub(r"\[[^][{]*]", lambda row: " ".join(row[0].split()), json.dumps(stored, indent=1))
     CONSTANTS.write_text(rows + "\n")
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from facerec_cli.core.fusion.jury import constants, jury_name
+from facerec_cli.core.fusion.jury import juries, jury_name
 from facerec_cli.core.workers import Workers
 
 from . import trials
@@ -28,7 +28,7 @@ def named(data, rows, columns, with_network, fpir):
     for tiny in (False, True):
         if len(part := rows[data.probes.tiny[rows] == tiny]):
             regressions = not with_network or data.name != "lfw"  # as for crops and for photos
-            jury = constants().juries[jury_name(with_network, regressions, tiny)]
+            jury = juries()[jury_name(with_network, regressions, tiny)]
             best = jury.weigh(data.evidence(part, columns)).scores.max(axis=1)
             total += np.sum(best >= jury.tail.threshold(fpir, len(columns)))
     return total
@@ -60,8 +60,6 @@ def table(scratch, with_network, fpir):
     ]
     for name in SETS:
         data = trials.load(name, with_network, scratch)
-        if with_network:
-            data.add_network(constants().damping)
         for condition in CONDITIONS:
             cells = []
             for people in SIZES:

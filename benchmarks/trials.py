@@ -11,7 +11,8 @@ from facerec_cli.core.faces.network import embed
 from facerec_cli.core.features.embedding import strays
 from facerec_cli.core.features.pixels import grey_views
 from facerec_cli.core.fusion import experts
-from facerec_cli.core.fusion.jury import NETWORK, Evidence, damped
+from facerec_cli.core.fusion.jury import NETWORK, Evidence
+from facerec_cli.core.fusion.nuisance import gist_of
 from facerec_cli.core.workers import Workers, batched
 
 from . import corpus
@@ -36,24 +37,23 @@ class Trials:
     scores: dict[str, np.ndarray]
     probe_embeddings: list[np.ndarray]
     album_embeddings: list[np.ndarray]
-    probe_quality: np.ndarray | None = None
-    album_quality: np.ndarray | None = None
+    probe_quality: np.ndarray
+    album_quality: np.ndarray
 
-    def add_network(self, damping):
+    def add_network(self):
         (probes, self.probe_quality), (albums, self.album_quality) = (
-            map(np.array, zip(*(damped(x, damping) for x in side), strict=True))
+            map(np.array, zip(*map(gist_of, side), strict=True))
             for side in (self.probe_embeddings, self.album_embeddings)
         )
         self.scores[NETWORK] = probes @ albums.T
 
     def evidence(self, rows, columns):
-        network = self.probe_quality is not None
         return Evidence(
             {expert: scores[np.ix_(rows, columns)] for expert, scores in self.scores.items()},
             self.probes.resolution[rows],
             np.minimum(self.albums.photos[columns], experts.RANK),
-            self.probe_quality[rows] if network else None,
-            self.album_quality[columns] if network else None,
+            self.probe_quality[rows],
+            self.album_quality[columns],
         )
 
     def gallery(self, allowed, people, rng):
@@ -64,12 +64,14 @@ class Trials:
 
 
 def load(name, with_network, cache):
-    with_network |= name != "lfw"  # crops are the same faces whatever the detector
-    file = cache / f"{name}-{'yunet' if with_network else 'haar'}-trials.pickle"
+    file = cache / f"{name}-{with_network or name != 'lfw'}-trials.pickle"
     if not file.exists():
         faces = corpus.load(name, with_network, cache)
-        file.write_bytes(pickle.dumps(_score(name, faces, with_network)))
-    return pickle.loads(file.read_bytes())
+        file.write_bytes(pickle.dumps(_score(name, faces, with_network or name != "lfw")))
+    trials = pickle.loads(file.read_bytes())
+    if with_network:
+        trials.add_network()
+    return trials
 
 
 def _well_lit(person):
@@ -146,12 +148,17 @@ def _score(name, faces, with_network):
         stacks = [np.array([embed(f, frame) for f in group]) for group in groups if with_network]
         return [x[~strays(x)] for x in stacks]
 
+    def qualities(groups):
+        portraits = (grey_views(group, frame, experts.PORTRAIT) for group in groups)
+        return np.array([experts.gist_of(each)[1] for each in portraits])
+
+    sides = [[probe[3]] for probe in probes], [album[3] for album in albums]
     return Trials(
         name,
         probe_table,
         album_table,
         np.array(enrolled).T,
         scores,
-        embeddings([probe[3]] for probe in probes),
-        embeddings(album[3] for album in albums),
+        *map(embeddings, sides),
+        *map(qualities, sides),
     )

@@ -14,6 +14,12 @@ def blur(image: Array, sigma: float) -> Array:
     return cv2.GaussianBlur(image, (0, 0), sigma)
 
 
+def sharpness(portrait: Array) -> float:
+    """Fine detail over coarse, in the middle of a face that is 64 pixels high."""
+    fine, coarse = ((portrait - blur(portrait, sigma))[10:-10, 10:-10].std() for sigma in (1.5, 6))
+    return float(fine / (coarse + 1e-6))
+
+
 @dataclass(frozen=True)
 class Texture(GreyFeatures):
     size: Size = image_size(64, 56)

@@ -13,10 +13,9 @@ from ..faces.frame import Frame
 from ..faces.network import embed
 from ..features.embedding import strays
 from ..features.pixels import grey_views
-from ..linalg import unit
-from . import experts
-from .experts import EXPERTS, PORTRAIT, RANK, Panel
-from .jury import NETWORK, Evidence, Jury, Verdict, constants, damped, jury_name
+from . import experts, nuisance
+from .experts import PORTRAIT, RANK, Panel
+from .jury import NETWORK, Evidence, Jury, Verdict, juries, jury_name
 
 WHOLE_PANEL = 1_000  # up to this many people, the regressions score them all
 SHORTLIST = 24
@@ -55,8 +54,8 @@ class Auto:
     def gist(self, faces: Sequence[Face], frame: Frame) -> tuple[Array, Array]:
         """One unit vector for some faces of one person, and its quality."""
         if self.uses_network:
-            return damped(np.array([embed(face, frame) for face in faces]), constants().damping)
-        return unit(EXPERTS["gradients"].features.album({}, faces, frame).mean(axis=0)), np.zeros(0)
+            return nuisance.gist_of(np.array([embed(face, frame) for face in faces]))
+        return experts.gist_of(grey_views(faces, frame, PORTRAIT))
 
 
 def summarise(summaries: Iterable[Arrays]) -> Arrays:
@@ -89,17 +88,11 @@ class FittedAuto:
         resolution = np.array([self.frame.resolution(face)])
 
         def evidence(scores: Arrays, people: Array | slice, crowd: Arrays | None) -> Evidence:
-            photos = self.summaries["photos"][people]
-            if not self.auto.uses_network:
-                return Evidence(scores, resolution, photos, cohort=crowd)
-            return Evidence(
-                {**scores, NETWORK: cosines[:, people]},
-                resolution,
-                photos,
-                quality[None],
-                self.summaries["quality"][people],
-                crowd and {**crowd, NETWORK: cosines},
-            )
+            if self.auto.uses_network:
+                scores = {**scores, NETWORK: cosines[:, people]}
+                crowd = crowd and {**crowd, NETWORK: cosines}
+            photos, theirs = self.summaries["photos"][people], self.summaries["quality"][people]
+            return Evidence(scores, resolution, photos, quality[None], theirs, crowd)
 
         size = experts.coarse_size(face, self.frame)
         jury = self._jury(tiny=size is not None)
@@ -120,7 +113,7 @@ class FittedAuto:
 
     def _jury(self, tiny: bool) -> Jury:
         name = jury_name(self.auto.uses_network, self.auto.regresses(self.frame), tiny)
-        return constants().juries[name]
+        return juries()[name]
 
     def _standing_panel(self, size: Size | None) -> Panel:
         if (panel := self._panels.get(size)) is None:

@@ -1,6 +1,6 @@
 """The three regressions of `auto`. Each person is fitted apart, so any of them can form a panel."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +12,11 @@ from ..faces.face import Face
 from ..faces.frame import Frame
 from ..features.gradients import Gradients
 from ..features.pixels import GreyFeatures, Pixels
-from ..features.texture import Texture
+from ..features.texture import Texture, sharpness
 from ..inputs.images import resize
-from ..linalg import stack_named
+from ..linalg import stack_named, unit
 from ..stages import Classifier
+from .nuisance import damp
 
 PORTRAIT = Size(64, 56)
 THUMBNAIL = Size(48, 42)
@@ -42,14 +43,33 @@ def resized(images: Array, size: Size) -> Array:
     return np.array([resize(image, size) for image in images])
 
 
+def _samples(expert: str, describe: Callable[[Arrays, Array], Array], portraits: Array) -> Array:
+    samples = describe({}, resized(portraits, EXPERTS[expert].features.size))
+    return damp(samples, expert) if expert == "gradients" else samples
+
+
 def fit_person(portraits: Array) -> Arrays:
     states = {
-        name: classifier.fit([features.describe_album({}, resized(portraits, features.size))])
+        name: classifier.fit([_samples(name, features.describe_album, portraits)])
         for name, (features, classifier) in EXPERTS.items()
     }
     thumbnails = np.clip(resized(portraits[:RANK], THUMBNAIL).round(), 0, 255).astype(np.uint8)
     halved = {name: array.astype(np.float16) for name, array in nest(**states).items()}
     return {**halved, "thumbnails": thumbnails}
+
+
+def gist_of(portraits: Array) -> tuple[Array, Array]:
+    """Without the network: the direction of some faces' gradients, and their quality.
+
+    That is their sharpness, how much they look like any face, and the share that is blank.
+    """
+    features = EXPERTS["gradients"].features
+    plain = features.describe({}, resized(portraits, features.size))
+    kept = damp(plain, "gradients")
+    cells = portraits.reshape(len(portraits), 8, 8, -1, 8).std(axis=(2, 4))
+    sharp = np.mean([sharpness(portrait) for portrait in portraits])
+    quality = [sharp, np.linalg.norm(plain - kept, axis=1).mean(), np.mean(cells < 1)]
+    return unit(kept.mean(axis=0)), np.array(quality, np.float32)
 
 
 def coarse_size(face: Face, frame: Frame) -> Size | None:
@@ -82,8 +102,6 @@ def panel_of(people: Sequence[Arrays]) -> Panel:
 def consult(panel: Panel, portraits: Array) -> Arrays:
     """Each expert's raw scores: probes x people."""
     return {
-        name: classifier.score(
-            panel[name], features.describe({}, resized(portraits, features.size))
-        )
+        name: classifier.score(panel[name], _samples(name, features.describe, portraits))
         for name, (features, classifier) in EXPERTS.items()
     }

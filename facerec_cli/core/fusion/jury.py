@@ -14,7 +14,7 @@ import numpy as np
 from ..arrays import Array, Arrays
 from ..calibration import Prior, Tail, cohort
 
-CONSTANTS = Path(__file__).with_name("constants.json")
+CONSTANTS = Path(__file__).with_name("juries.json")
 NETWORK = "sface"
 MINUTE = 16  # rows of pixels
 
@@ -25,9 +25,8 @@ class Evidence(NamedTuple):
     scores: Arrays  # by expert: probes x people
     resolution: Array  # of each probe
     photos: Array  # of each person
-    # With the network: the length of each embedding, and the share of it that is nuisance.
-    probe_quality: Array | None = None
-    person_quality: Array | None = None
+    probe_quality: Array  # as each `gist_of` measures it
+    person_quality: Array
     cohort: Arrays | None = None  # scores for ordinary people, where `scores` is of a shortlist
 
 
@@ -62,28 +61,28 @@ class Reading(NamedTuple):
             crowd.append(_scaled(expert, mean[:, 0]))
         return cls(evidence, *(np.stack(each, axis=-1) for each in (z, lead, strength, crowd)))
 
-    def setting(self, photos: Array | float, quality: Array | None) -> Array:
+    def setting(self, photos: Array | float, quality: Array) -> Array:
         """Probes x terms: the circumstances, given those of the person or people in question."""
         few = 1 / self.z.shape[1]
         terms = [1.0, few, few**0.5, np.log(photos), self.evidence.resolution < MINUTE]
-        if self.evidence.probe_quality is not None and quality is not None:
-            length, nuisance = self.evidence.probe_quality.T
-            terms += [(length - 8) / 3, (quality.T[0] - 8) / 3, 20 * nuisance * quality.T[1]]
+        ours, theirs = self.evidence.probe_quality.T, quality.T
+        if NETWORK in self.evidence.scores:
+            terms += [(ours[0] - 8) / 3, (theirs[0] - 8) / 3]
+        else:
+            terms += [5 * (x - 0.4) for x in (*ours[:2], *theirs[:2])]
+        terms.append(20 * ours[-1] * theirs[-1])  # two faces with the same flaw look alike
         return np.column_stack([*np.broadcast_arrays(*terms), self.crowd])
 
     def trust_terms(self) -> Array:
         """The circumstances, and how decisive each expert is on this probe."""
-        quality = self.evidence.person_quality
-        usual = None if quality is None else quality.mean(axis=0)
+        usual = self.evidence.person_quality.mean(axis=0)
         setting = self.setting(float(self.evidence.photos.mean()), usual)
         return np.column_stack([setting, self.z.max(axis=1) / 3, self.strength.max(axis=1)])
 
     def odds_terms(self, best: Array, weights: Array) -> tuple[Array, Array]:
         """The circumstances and the findings for each probe's best person."""
-        quality, at = self.evidence.person_quality, (np.arange(len(best)), best)
-        setting = self.setting(
-            self.evidence.photos[best], None if quality is None else quality[best]
-        )
+        at = np.arange(len(best)), best
+        setting = self.setting(self.evidence.photos[best], self.evidence.person_quality[best])
         joint = np.vecdot(self.z[at], weights) / np.linalg.norm(weights, axis=1)
         findings = [np.ones(len(best)), joint, self.z[at], self.lead[at], self.strength[at]]
         return setting, np.column_stack(findings)
@@ -130,33 +129,13 @@ def jury_name(network: bool, regressions: bool, tiny: bool) -> str:
     return ("all" if network else "regressions") + (", tiny" if tiny else "")
 
 
-class Constants(NamedTuple):
-    damping: Array  # 128 x 128: shrinks the directions in which bad images look alike
-    juries: dict[str, Jury]
-
-
-def damping_from(nuisance: Array) -> Array:
-    return (np.eye(nuisance.shape[1]) - nuisance.T @ nuisance).astype(np.float32)
-
-
 @cache
-def constants() -> Constants:
-    stored = json.loads(CONSTANTS.read_bytes())
-    juries = {
+def juries() -> dict[str, Jury]:
+    return {
         name: Jury(
             priors={expert: Prior(*prior) for expert, prior in jury.pop("priors").items()},
             tail=Tail(*jury.pop("tail")),
             **{key: np.array(values) for key, values in jury.items()},
         )
-        for name, jury in stored["juries"].items()
+        for name, jury in json.loads(CONSTANTS.read_bytes()).items()
     }
-    return Constants(damping_from(np.array(stored["nuisance"])), juries)
-
-
-def damped(embeddings: Array, damping: Array) -> tuple[Array, Array]:
-    """The direction of the mean of some embeddings, without its nuisance; and its quality."""
-    plain = embeddings.mean(axis=0)
-    kept = plain @ damping
-    length = np.linalg.norm(embeddings @ damping, axis=1).mean()
-    nuisance = 1 - np.linalg.norm(kept) / np.linalg.norm(plain)
-    return kept / np.linalg.norm(kept), np.array([length, nuisance], np.float32)

@@ -16,7 +16,7 @@ from ..faces.frame import Frame, Outline
 from ..faces.network import embed
 from ..features.embedding import SAME_PERSON
 from ..features.pixels import grey_views
-from ..features.texture import blur
+from ..features.texture import sharpness
 from ..fusion.experts import PORTRAIT, TINY
 from ..inputs.images import Picture, Source
 from ..linalg import unit
@@ -121,14 +121,16 @@ def admit(
                 why = f"it shows {len(faces)} faces, and none is plainly this person; crop it"
                 return Ruling(None, standing, why)
             pick = match or 0
-        if (
-            frame.resolution(faces[pick]) >= TINY
-            and sharpness(faces[pick], frame) < LEAST_SHARPNESS
-        ):
+        if _too_blurred(faces[pick], frame):
             return Ruling(None, standing, "the face is too blurred")
         return Ruling(sightings[number].stored(names[pick]), standing)
 
     return [rule(number) for number in range(len(sightings))]
+
+
+def _too_blurred(face: Face, frame: Frame) -> bool:
+    portrait = grey_views([face], frame, PORTRAIT)[0]
+    return frame.resolution(face) >= TINY and sharpness(portrait) < LEAST_SHARPNESS
 
 
 def _match(faces: list[Array], other_photos: list[list[Array]]) -> int | None:
@@ -139,10 +141,3 @@ def _match(faces: list[Array], other_photos: list[list[Array]]) -> int | None:
     support = np.mean(likeness, axis=0)
     second, first = np.sort(support)[-2:]
     return int(support.argmax()) if first >= SAME_PERSON and first > 1.3 * second else None
-
-
-def sharpness(face: Face, frame: Frame) -> float:
-    """Fine detail over coarse, in the middle of the face."""
-    image = grey_views([face], frame, PORTRAIT)[0]
-    fine, coarse = ((image - blur(image, sigma))[10:-10, 10:-10].std() for sigma in (1.5, 6))
-    return float(fine / (coarse + 1e-6))

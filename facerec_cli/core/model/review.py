@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..features.embedding import SAME_PERSON, strays
-from ..fusion.jury import constants
+from ..fusion.nuisance import gist_of
 from ..linalg import unit
 from ..workers import batched
 from .store import Store
@@ -37,7 +37,7 @@ def review(store: Store, changed: set[int]) -> tuple[list[Misfiled], list[tuple[
         outvoted = strays(x)
         doubts = []
         for photo in np.flatnonzero(outvoted | (len(x) == 2 and x[0] @ x[1] < UNRELATED)):
-            likeness = centres @ unit(x[photo] @ constants().damping)
+            likeness = centres @ gist_of(x[photo, None])[0]
             likeness[place] = -1
             other = roster.names[likeness.argmax()] if likeness.max() > SAME_PERSON + 0.05 else None
             doubts.append(
