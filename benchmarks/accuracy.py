@@ -6,29 +6,24 @@ SUITES comes from make_suites.py. DLIB_PYTHON is an interpreter that has face_re
 """
 
 import json
-import os
 import re
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
-from .corpus import HALVES, half_of, shared_folder
+from .corpus import HALVES, half_of
+from .timing import FACEREC, SHARED, header, output, row
 
-FACEREC = Path(sys.executable).with_name("facerec")
 CLOSED = ("lfw", "phone", "orl", "yaleb")
 OPEN = ("lfw", "yaleb-open", "orl-open")
 
 
 def facerec(*arguments, weights=True):
-    folder = shared_folder() / "weights" if weights else shared_folder() / "absent"
-    env = {**os.environ, "FACEREC_WEIGHTS": str(folder.resolve())}
-    done = subprocess.run(
-        [FACEREC, *arguments], env=env, capture_output=True, text=True, check=True
+    return output(
+        FACEREC, *arguments, FACEREC_WEIGHTS=str(SHARED / ("weights" if weights else "none"))
     )
-    return done.stdout
 
 
 def search(suite, scratch, weights=True):
@@ -65,7 +60,7 @@ def sface_script(suite):
 
     Each probe plays a stranger too, with its own person left out of the gallery.
     """
-    sys.path.insert(0, str(shared_folder()))
+    sys.path.insert(0, str(SHARED))
     import peers
 
     gallery = sorted(suite.glob("gallery/*/*"))
@@ -88,19 +83,13 @@ def sface_script(suite):
 
 
 def peer_rank1(python, peer, suite):
-    command = [python, shared_folder() / "peers.py", peer, suite]
-    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    return {folder: float(x) for folder, x in re.findall(r"/(\S+): rank-1 (\S+)", output)}
-
-
-def row(*cells):
-    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+    report = output(python, SHARED / "peers.py", peer, suite)
+    return {folder: float(x) for folder, x in re.findall(r"/(\S+): rank-1 (\S+)", report)}
 
 
 def main(suites, scratch, dlib_python=None):
     found = {name: search(suites / name, scratch) for name in dict.fromkeys(CLOSED + OPEN)}
-    row("suite", "weights", "strangers named", "named rightly", "named wrongly")
-    row(*["---"] * 5)
+    header("suite", "weights", "strangers named", "named rightly", "named wrongly")
     runs = [(name, "yes", found[name]) for name in OPEN]
     runs += [(name, "no", search(suites / name, scratch, weights=False)) for name in OPEN[1:]]
     for name, weights, folders in runs:
@@ -108,9 +97,7 @@ def main(suites, scratch, dlib_python=None):
         wrong = percent([r["person"] not in (None, truth) for truth, r in folders["probes"]])
         row(name, weights, strangers, by_half(folders["probes"], named_rightly), wrong)
 
-    print()
-    row("probes", "rank-1", "dlib", "SFace", "cv2.face", "named rightly", "SFace at 1%")
-    row(*["---"] * 7)
+    header("probes", "rank-1", "dlib", "SFace", "cv2.face", "named rightly", "SFace at 1%")
     for name in CLOSED:
         suite = suites / name
         script = sface_script(suite)

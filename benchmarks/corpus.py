@@ -4,7 +4,6 @@ Each set's people are split into two halves by a hash of the name. Constants are
 first half alone.
 """
 
-import os
 import pickle
 import zlib
 from collections import defaultdict
@@ -21,6 +20,8 @@ from facerec_cli.core.faces.frame import Frame, Outline
 from facerec_cli.core.inputs.images import Picture
 from facerec_cli.core.workers import Workers
 
+from .timing import SHARED
+
 SETS = ("orl", "yaleb", "lfw")
 HALVES = ("fitted", "held out")
 
@@ -36,10 +37,6 @@ CONDITIONS = {
 }
 DEGRADED_PER_PERSON = {"orl": 10, "yaleb": 14, "lfw": 4}
 LFW_DEGRADED_STRANGERS = 5  # one in this many of the people with few photos
-
-
-def shared_folder() -> Path:
-    return Path(os.environ.get("FACEREC_TEST_DATA", "../shared"))
 
 
 def half_of(person: str) -> str:
@@ -69,9 +66,7 @@ def load(name: str, with_network: bool, cache: Path) -> FaceSet:
 def _read(name: str, with_network: bool) -> FaceSet:
     finder = Finder.choose("auto", with_network, main_only=True)
     workers, rng = Workers(), np.random.default_rng(0)
-    albums = {
-        p.name: sorted(p.iterdir()) for p in sorted((shared_folder() / "data" / name).iterdir())
-    }
+    albums = {p.name: sorted(p.iterdir()) for p in sorted((SHARED / "data" / name).iterdir())}
     photos = [(person, n) for person, album in albums.items() for n in range(len(album))]
 
     def picture(person, number):

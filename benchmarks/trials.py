@@ -17,6 +17,7 @@ from facerec_cli.core.workers import Workers, batched
 
 from . import corpus
 from .corpus import CONDITIONS, half_of
+from .timing import SHARED
 
 # Photos in each person's albums. "well lit" albums come from Yale B's first subset.
 ALBUMS = {
@@ -75,10 +76,10 @@ def load(name, with_network, cache):
 
 
 def _well_lit(person):
-    sys.path.insert(0, str(corpus.shared_folder()))
+    sys.path.insert(0, str(SHARED))
     from make_suites import yale_subset
 
-    photos = sorted((corpus.shared_folder() / "data" / "yaleb" / person).iterdir())
+    photos = sorted((SHARED / "data" / "yaleb" / person).iterdir())
     return [number for number, photo in enumerate(photos) if yale_subset(photo) == 1]
 
 

@@ -8,7 +8,7 @@ from ..core.errors import counted
 from ..report.text import printable
 from . import options
 from .output import say
-from .terminal import complain, note, note_dropped
+from .terminal import complain, note
 
 if TYPE_CHECKING:
     from ..core.model.enrolment import Enrolment
@@ -38,7 +38,7 @@ def command(model: str, jobs: int | None, scheduler: str | None, **arguments: An
     summary = core.enroll(model=model, workers=options.workers(jobs, scheduler), **arguments)
     if summary.no_weights:
         note(f"working without the network weights, so only crops do well: {summary.no_weights}")
-    note_dropped(summary.dropped_methods)
+    note(*summary.notes)
     for path, why in summary.errors.items():
         complain(f"{path}: {why}")
     for line in _lines(summary, model, arguments["dry_run"]):

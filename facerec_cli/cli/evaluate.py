@@ -105,8 +105,7 @@ def command(
 
             page.write(render(evaluation, workers, private=not no_faces))
 
-    for message in evaluation.notes:
-        note(message)
+    note(*evaluation.notes)
     for path, why in evaluation.errors.items():
         complain(f"{path}: {why}")
     records = [result.record() for result in evaluation.results]

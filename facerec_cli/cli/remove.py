@@ -2,7 +2,7 @@ import click
 
 from .. import core
 from . import options
-from .terminal import note, note_dropped
+from .terminal import note
 
 
 @click.command("remove", short_help="Erase people from a model.")
@@ -19,5 +19,5 @@ def command(names: tuple[str, ...], model: str) -> None:
     Example:
       facerec remove -m family.facerec "Ada Lovelace"
     """
-    note_dropped(core.remove(model, names, workers=options.workers(None)))
+    note(*core.remove(model, names, workers=options.workers(None)))
     note(f"removed {', '.join(names)}")

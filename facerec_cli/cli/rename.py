@@ -2,7 +2,7 @@ import click
 
 from .. import core
 from . import options
-from .terminal import note, note_dropped
+from .terminal import note
 
 
 @click.command("rename", short_help="Rename a person, or join two.")
@@ -17,5 +17,5 @@ def command(old: str, new: str, model: str, merge: bool) -> None:
     Example:
       facerec rename -m family.facerec ada "Ada Lovelace"
     """
-    note_dropped(core.rename(model, old, new, merge=merge))
+    note(*core.rename(model, old, new, merge=merge))
     note(f"{old} is now {new}")

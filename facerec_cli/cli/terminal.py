@@ -14,8 +14,9 @@ T = TypeVar("T")
 PATIENCE = 0.5  # seconds before a step gets a progress bar
 
 
-def note(message: str) -> None:
-    print(printable(message), file=sys.stderr, flush=True)
+def note(*messages: str) -> None:
+    for message in messages:
+        print(printable(message), file=sys.stderr, flush=True)
 
 
 def complain(message: str) -> None:
@@ -54,8 +55,3 @@ def _with_bar(results: Iterator[T], title: str, total: int | None) -> Iterator[T
         for result in results:
             yield result
             bar.advance(task)
-
-
-def note_dropped(specs: list[str]) -> None:
-    for spec in specs:
-        note(f"{spec} cannot take this gallery any more, so the model no longer stores it")

@@ -17,7 +17,7 @@ from .classifiers.modular import Modular
 from .classifiers.nearest import Nearest
 from .classifiers.src import Sparse
 from .classifiers.trimmed import Trimmed
-from .errors import FacerecError
+from .errors import FacerecError, UnfitError
 from .features.embedding import Embedding
 from .features.gradients import Gradients
 from .features.lbp import Lbp
@@ -33,6 +33,7 @@ from .recipe import Recipe
 from .stages import Classifier, Features, Projection, Stage
 
 S = TypeVar("S", bound=Stage)
+R = TypeVar("R", bound=Recipe | None)
 
 
 class Row(NamedTuple):
@@ -125,6 +126,26 @@ def parse_all(specs: Sequence[str | Recipe]) -> list[Recipe | None]:
             for name in METHODS if spec.strip().lower() == "all" else [spec]:
                 methods[name] = None if name.strip().lower() == "auto" else parse(name)
     return list(methods.values())
+
+
+def usable(
+    recipes: Sequence[R], galleries: Sequence[Sequence[int]], no_weights: str | None, lenient: bool
+) -> tuple[list[R], list[str]]:
+    """Check methods against galleries' numbers of photos. If lenient, unfit ones become notes."""
+    fit, notes = [], []
+    for recipe in recipes:
+        try:
+            if recipe is not None:
+                if recipe.uses_network and no_weights:
+                    raise UnfitError(f"the method {recipe.name} needs the weights: {no_weights}")
+                for photos in galleries:
+                    recipe.check(photos)
+            fit.append(recipe)
+        except UnfitError as error:
+            if not lenient:
+                raise
+            notes.append(f"left out: {error}")
+    return fit, notes
 
 
 def _fill_slots(given: list[str]) -> list[str]:

@@ -17,7 +17,7 @@ from ..faces import weights
 from ..faces.finder import Finder
 from ..fusion.auto import Auto
 from ..inputs.images import Source
-from ..methods import parse_all
+from ..methods import parse_all, usable
 from ..model.admission import PhotoReader
 from ..recipe import Recipe
 from ..search.decision import Policy
@@ -82,7 +82,13 @@ def evaluate(
         split.strangers += outsiders
 
     evaluation = Evaluation([], plan, fpir, seed)
-    chosen, network = _usable(recipes, "all" in methods, plan, evaluation.notes)
+    network = not (why := weights.why_missing())
+    if why:
+        evaluation.notes.append(f"working without the network weights: {why}")
+    galleries = [list(Counter(photo.person for photo in split.gallery).values()) for split in plan]
+    recipes, left_out = usable(recipes, galleries, why, lenient="all" in methods)
+    evaluation.notes += left_out
+    chosen = [recipe or Auto(network) for recipe in recipes]
     run = _Run(
         evaluation,
         chosen,
@@ -123,29 +129,6 @@ def _splits(
     if train:
         return splits.at_random(photos, gallery, train, repeats or 1, seed)
     return splits.cross_validation(photos, gallery, seed)
-
-
-def _usable(
-    recipes: list[Recipe | None], lenient: bool, plan: list[Split], notes: list[str]
-) -> tuple[list[Recipe | Auto], bool]:
-    """Check every method against every gallery first. With `all`, unfit ones are left out."""
-    why = weights.why_missing()
-    if why:
-        notes.append(f"working without the network weights: {why}")
-    chosen: list[Recipe | Auto] = []
-    for recipe in recipes:
-        try:
-            if recipe and recipe.uses_network and why:
-                raise FacerecError(f"the method {recipe.name} needs the network weights: {why}")
-            if recipe:
-                for split in plan:
-                    recipe.check(list(Counter(photo.person for photo in split.gallery).values()))
-            chosen.append(recipe or Auto(not why))
-        except FacerecError as error:
-            if not lenient:
-                raise
-            notes.append(f"left out: {error}")
-    return chosen, not why
 
 
 @dataclass

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..inputs.images import Picture
-from .detectors import Detection, Detector
+from .detectors import Detection, Detector, haar
 from .face import LIKELY, SURE
 
 # Scans are sized by their area, given as the side of a square.
@@ -30,7 +30,8 @@ def detect(picture: Picture, detector: Detector, may_be_turned: bool = True) -> 
         scale = min(FINE_SCAN / side, 1.0, longest)
         found = _merge(found, _scan(picture, detector, scale))
 
-    if may_be_turned and _best(found) < SURE:
+    # YuNet sees a face that is upside down, faintly. The cascade does not see it at all.
+    if may_be_turned and _best(found) < (LIKELY if detector is haar else SURE):
         usual = min(scale, USUAL_SCAN / side)
         turned = max((_scan(picture, detector, usual, turns) for turns in (1, 2, 3)), key=_best)
         if _best(turned) >= max(SURE, _best(found) + 0.04):

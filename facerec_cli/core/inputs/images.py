@@ -20,12 +20,16 @@ from ..errors import UnreadableError
 
 MAX_PIXELS = 256_000_000
 MAX_BYTES = 2**30
+FIRST_DECODE = 1100  # pixels, as the side of a square: the least that a large JPEG is decoded to
+ENOUGH_DETAIL = 72  # decoded pixels across a view; with fewer, the JPEG is decoded again, larger
 SMALL_PIXELS = 1_000_000  # up to here an image is simply held as an array
 MAX_DECODED_PIXELS = 50_000_000  # larger images are reduced, and decoded one at a time
 
 # Naming the formats keeps out those that Pillow hands to other programs, such as PostScript.
 COMMON_FORMATS = ("JPEG", "PNG", "PPM", "BMP", "GIF")
 OTHER_FORMATS = ("WEBP", "TIFF", "AVIF", "HEIF", "JPEG2000")
+
+BILINEAR = Image.Resampling.BILINEAR
 
 Box = tuple[float, float, float, float]  # x, y, width, height
 
@@ -148,7 +152,7 @@ class Picture:
             )
         if image.format in ("JPEG", "MPO") and image.width * image.height > SMALL_PIXELS:
             self._content = content
-        self._decode(image, scale=1000 / max(image.size))
+        self._decode(image, scale=FIRST_DECODE / math.sqrt(image.width * image.height))
 
     def _decode(self, image: Image.Image, scale: float) -> None:
         pixels = image.width * image.height
@@ -177,12 +181,13 @@ class Picture:
         size = Size(max(1, round(height * scale)), max(1, round(width * scale)))
         if self._pixels is not None:
             return resize(self._pixels[y : y + height, x : x + width], size)
-        if not self._complete and max(self._image.size) < 0.7 * scale * max(self.size):
-            self._decode(open_image(io.BytesIO(self._content)), 0.7 * scale)
+        needed = min(0.9 * scale, ENOUGH_DETAIL / max(width, height))
+        if not self._complete and max(self._image.size) < needed * max(self.size):
+            self._decode(open_image(io.BytesIO(self._content)), 0.9 * scale)
         corners = np.array([(x, y), (x + width, y + height)]) / self.size[::-1]
         left, top, right, bottom = (self._turn.stored(corners) * self._image.size).ravel()
         stored_size = size if self._turn.transpose else size[::-1]
-        part = self._image.resize(stored_size, Image.Resampling.HAMMING, (left, top, right, bottom))
+        part = self._image.resize(stored_size, BILINEAR, (left, top, right, bottom), reducing_gap=1)
         return self._turn.upright(np.asarray(part))
 
     def around(self, centre: Array, reach: float, scale: float) -> tuple[Array, Array, Array]:

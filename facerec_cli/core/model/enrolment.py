@@ -14,7 +14,7 @@ from ..faces.detectors import yunet
 from ..faces.finder import Finder, main_detection
 from ..faces.frame import Frame
 from ..inputs.images import Picture
-from ..methods import parse_all
+from ..methods import parse_all, usable
 from ..recipe import Recipe
 from ..workers import Workers
 from .admission import SOLE, PhotoReader, Ruling, admit
@@ -44,7 +44,7 @@ class Enrolment:
     kept_out: list[str] = field(default_factory=list)  # removed earlier
     misfiled: list[Misfiled] = field(default_factory=list)
     lookalikes: list[tuple[str, str]] = field(default_factory=list)
-    dropped_methods: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # on methods that are not stored
     no_weights: str | None = None  # why
     upgraded: bool = False
 
@@ -66,7 +66,16 @@ def enroll(
     path = os.fspath(model)
     with tempfile.TemporaryDirectory() as scratch:
         staging = Staging(os.path.join(scratch, "model") if dry_run else path)
-        job = _Job(request, recipes, prune, dry_run, detector, staging, workers or Workers())
+        job = _Job(
+            request,
+            recipes,
+            "all" in methods,
+            prune,
+            dry_run,
+            detector,
+            staging,
+            workers or Workers(),
+        )
         try:
             while (summary := job.attempt(path)) is None:
                 pass  # another command got there first, and what was read is still staged
@@ -82,6 +91,7 @@ def enroll(
 class _Job:
     request: Request
     recipes: list[Recipe]
+    lenient: bool  # about methods that do not suit the gallery
     prune: bool
     dry_run: bool
     detector: str
@@ -89,36 +99,47 @@ class _Job:
     workers: Workers
 
     def attempt(self, path: str) -> Enrolment | None:
-        if os.path.exists(path) and not _is_empty_file(path):
-            try:
-                with closing(Store(path)) as store:
-                    return self._update(store)
-            except ChangedError:
-                return None
+        """None if another command changed or made the model meanwhile."""
+        existed = _exists(path)
+        try:
+            if not existed:
+                return self._create(path)
+            with closing(Store(path)) as store:
+                return self._update(store)
+        except ChangedError:
+            return None
+        except (FacerecError, OSError):
+            if existed or not _exists(path):
+                raise
+            return None  # and in finishing, it cleared our draft away
+
+    def _create(self, path: str) -> Enrolment:
         with tempfile.TemporaryDirectory(dir=self.staging.path("")) as folder:
             draft = os.path.join(folder, "model")
             with closing(Store(draft, shown_as=path, create=True)) as store:
                 nobody = store.roster(verify=False).hash
                 store.put_settings(Settings(Frame(), False, secrets.token_bytes(16), nobody))
                 summary = self._update(store)
-            return summary if self.dry_run or _publish(draft, os.path.realpath(path)) else None
+            if not self.dry_run:
+                _publish(draft, os.path.realpath(path))
+            return summary
 
     def _update(self, store: Store) -> Enrolment:
         settings, before = store.settings(), store.roster()
-        if settings.network or any(recipe.uses_network for recipe in self.recipes):
-            weights.require(store.name if settings.network else "the method sface")
+        if settings.network:
+            weights.require(store.name)
         summary = Enrolment(no_weights=weights.why_missing())
         network = summary.no_weights is None
         summary.upgraded = network and not settings.network and bool(before.ids)
         reader = PhotoReader(Finder.choose(self.detector, network), network)
 
         plan = make_plan(store, self.request, read_all=summary.upgraded)
-        for recipe in self.recipes:
-            recipe.check(plan.photo_counts())
+        counts = [plan.photo_counts()] if self.recipes else []
+        recipes, summary.notes = usable(self.recipes, counts, summary.no_weights, self.lenient)
         intake = Intake(reader, self.staging, self.workers)
         intake.read(plan.pending)
         gone = self._departures(plan, intake, summary)
-        new_specs = [r.spec for r in self.recipes if r.spec not in store.specs()]
+        new_specs = [r.spec for r in recipes if r.spec not in store.specs()]
 
         if intake.outlines or gone or new_specs or summary.upgraded or plan.touched:
             kept = {path: o for path, o in store.outlines() if path not in gone}
@@ -141,9 +162,7 @@ class _Job:
                 if self.request.person:
                     store.readmit(self.request.person)
                 self._refuse_an_empty_model(store, summary, intake)
-                summary.dropped_methods = refit(
-                    store, before, changed, self.workers, network, new_specs
-                )
+                summary.notes += refit(store, before, changed, self.workers, network, new_specs)
                 if network:
                     summary.misfiled, summary.lookalikes = review(store, changed)
                 self._tally(store, plan, intake, summary)
@@ -230,16 +249,16 @@ def _realign(store: Store, people: list[int]) -> None:
                 store.put_face(entry, {**keeping.to_arrays(face), "image": arrays["image"]})
 
 
-def _is_empty_file(path: str) -> bool:
-    return os.path.isfile(path) and os.path.getsize(path) == 0
+def _exists(path: str) -> bool:
+    """An empty file, as `mktemp` leaves, holds nothing to lose."""
+    return os.path.exists(path) and not (os.path.isfile(path) and os.path.getsize(path) == 0)
 
 
-def _publish(draft: str, path: str) -> bool:
+def _publish(draft: str, path: str) -> None:
     """Give a finished new model its name, unless another command has just taken it."""
     try:
         os.link(draft, path)
     except OSError:  # it exists, or this file system has no hard links
-        if os.path.exists(path) and not _is_empty_file(path):
-            return False
+        if _exists(path):
+            raise ChangedError from None
         os.replace(draft, path)
-    return True

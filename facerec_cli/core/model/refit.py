@@ -38,7 +38,7 @@ def refit(
     network: bool,
     new_specs: Sequence[str] = (),
 ) -> list[str]:
-    """Inside a write. Drops the stored methods that no longer fit the gallery, and names them."""
+    """Inside a write. Drops the stored methods that no longer fit the gallery, and says so."""
     settings = store.settings()
     for person in changed:
         store.recount(person)
@@ -91,7 +91,7 @@ def _fit_recipes(
     required: Sequence[str],
     workers: Workers,
 ) -> list[str]:
-    dropped = []
+    notes = []
     for spec in workers.progress(specs, "Fitting methods", len(specs)):
         from ..methods import parse
 
@@ -101,7 +101,7 @@ def _fit_recipes(
             if spec in required:
                 raise
             store.drop_method(spec)
-            dropped.append(spec)
+            notes.append(f"{spec} does not suit this gallery any more, so it is no longer stored")
         else:
             store.put_method(spec, roster, state)
-    return dropped
+    return notes

@@ -38,7 +38,7 @@ def info(model: Path) -> dict[str, object]:
 
 
 def rename(model: Path, old: str, new: str, *, merge: bool = False) -> list[str]:
-    """Returns the stored methods that no longer fit the gallery, and were dropped."""
+    """Returns a note on each stored method that no longer suits the gallery."""
     old, new = clean_name(old), clean_name(new)
     with closing(Store(os.fspath(model))) as store, store.writing():
         before, person, heir = store.roster(), existing(store, old), store.find(new)
@@ -68,7 +68,7 @@ def remove(model: Path, names: Sequence[str], *, workers: Workers | None = None)
                 for entry in store.entries(person):
                     store.drop_photo(entry.path)
             network = store.settings().network
-            dropped = refit(store, before, set(leaving), workers or Workers(), network)
+            notes = refit(store, before, set(leaving), workers or Workers(), network)
         Staging(os.fspath(model)).clear()  # an interrupted enrolment may hold their faces
         try:
             store.run("VACUUM")  # secure_delete misses copies that were left when pages split
@@ -77,7 +77,7 @@ def remove(model: Path, names: Sequence[str], *, workers: Workers | None = None)
                 f"{store.name}: they are removed, but there was no room to rewrite the file, so "
                 "fragments may remain; free some space and run `sqlite3 FILE VACUUM`"
             ) from None
-        return dropped
+        return notes
 
 
 def existing(store: Store, name: str) -> int:

@@ -12,7 +12,7 @@ from ..errors import FacerecError
 from ..inputs.images import Box
 
 MATCH, UNKNOWN, NO_FACE, ERROR = "match", "unknown", "no_face", "error"
-CLOSE_SHARE, CLOSE_NATS = 0.2, 2.0  # a lead below the larger of these is too close to call
+CLOSE_SHARE, CLOSE_NATS = 0.35, 3.0  # a lead below the larger of these is too close to call
 SECOND_SIGHTING = 5.0  # nats above the threshold, to name someone twice in one image
 
 

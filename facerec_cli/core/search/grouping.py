@@ -20,8 +20,8 @@ from ..inputs.images import Picture, Source
 from ..workers import Workers
 
 NEIGHBOURS = 16
-LINK = 0.47  # the mean cosine between two groups' faces, for them to be one person
-CLEAR_LENGTH = 9.5  # shorter embeddings look alike whoever they show, so they need more
+LINK = 0.42  # the mean cosine between two groups' faces, for them to be one person
+CLEAR_LENGTH = 8.5  # shorter embeddings look alike whoever they show, so they need more
 MOST_FACES = 500_000
 
 

@@ -90,4 +90,4 @@ def test_hundreds_of_photos_of_one_person_attract_nobody(plain, tmp_path):
     for method in ("auto", "lrc"):
         others = (STRANGERS, *(GALLERY / name for name in ("s5", "s10", "s16")))
         assert "s6" not in plain.names(tmp_path / "m", *others, "--method", method)
-    assert plain.names(tmp_path / "m", PROBES / "s6") == ["s6"] * 3
+    assert plain.names(tmp_path / "m", PROBES / "s6", "--closed-set") == ["s6"] * 3

@@ -117,7 +117,7 @@ def test_remove_leaves_no_byte(plain, gallery, model):
 
 
 def test_removing_nearly_everyone_drops_what_cannot_fit(plain, model):
-    assert "no longer stores" in plain("remove", "s5", "s10", "s11", "-m", model).stderr
+    assert "no longer stored" in plain("remove", "s5", "s10", "s11", "-m", model).stderr
     assert plain.records("info", "-m", model)[0]["methods"] == ["auto"]
     plain("remove", "s6", "-m", model)
     assert "holds nobody" in plain.refuses("identify", PROBES, "-m", model)

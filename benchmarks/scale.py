@@ -1,0 +1,75 @@
+"""Large galleries: a real one, padded with synthetic people.
+
+    python -m benchmarks.scale SUITES SCRATCH_FOLDER
+
+A synthetic person has a random embedding and a copy of a real person's other arrays. That shows
+time and memory, and says nothing about accuracy at this size.
+"""
+
+import shutil
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from facerec_cli.core.linalg import unit
+from facerec_cli.core.model.store import Entry, Store
+
+from .timing import facerec, header, row
+
+SIZES = (10_000, 100_000)
+
+
+def pad(model, people):
+    rng = np.random.default_rng(0)
+    with closing(Store(str(model))) as store, store.writing():
+        before = store.roster()
+        summaries = store.method("auto", before)
+        _, face = store.faces(before.ids[0])[0]
+        template = store.template(before.ids[0]) if store.has_templates() else {}
+        for number in range(people - len(before.ids)):
+            person = store.person(f"~synthetic {number:06}")  # sorts after every real name
+            store.put_photo(
+                Entry(f"/{number}", person, "", rng.bytes(32), "sole", None), None, face
+            )
+            store.put_template(person, template)
+            store.recount(person)
+        padded = {name: np.resize(a, (people, *a.shape[1:])) for name, a in summaries.items()}
+        padded["centre"][len(before.ids) :] = unit(
+            rng.standard_normal((people - len(before.ids), 128))
+        )
+        roster = store.roster(verify=False)
+        store.put_method("auto", roster, padded)
+        store.put_settings(store.settings()._replace(roster_hash=roster.hash))
+
+
+def measure(suite, probes, sizes, scratch):
+    model, photos = scratch / "model", sorted((suite / probes).glob("*/*"))[:400]
+    facerec("enroll", suite / "gallery", "-m", scratch / "real")
+    for people in (None, *sizes):
+        shutil.copy(scratch / "real", model)
+        if people:
+            pad(model, people)
+        one = facerec("identify", photos[0], "-m", model, "--faces=main", times=3)
+        many = facerec("identify", *photos, "-m", model, "--faces=main")
+        size = model.stat().st_size >> 20
+        each = 1000 * (many.seconds - one.seconds) / (len(photos) - 1)
+        count = people or len(list((suite / "gallery").iterdir()))
+        row(
+            suite.name,
+            f"{count:,}",
+            f"{size:,} MB",
+            f"{one.seconds:.2f} s",
+            f"{each:.1f} ms",
+            f"{many.megabytes} MB",
+        )
+    model.unlink()
+    (scratch / "real").unlink()
+
+
+if __name__ == "__main__":
+    suites, scratch = map(Path, sys.argv[1:])
+    header("gallery", "people", "file", "first probe", "each further", "peak")
+    measure(suites / "lfw", "probes", SIZES, scratch)
+    measure(suites / "orl-open", "probes", SIZES[1:], scratch)

@@ -1,0 +1,56 @@
+"""Time whole commands."""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+FACEREC = Path(sys.executable).with_name("facerec")
+SHARED = Path(os.environ.get("FACEREC_TEST_DATA", "../shared")).resolve()
+
+# As a user's shell has it: peers choose their own numbers of threads.
+ENVIRONMENT = {k: v for k, v in os.environ.items() if "THREADS" not in k}
+ENVIRONMENT["FACEREC_WEIGHTS"] = str(SHARED / "weights")
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: int
+
+
+def run(*command, times=1, before=lambda: None):
+    """The median time, and the peak memory of the largest process."""
+    seconds, peak = [], 0
+    for _ in range(times):
+        before()
+        start = time.perf_counter()
+        quiet = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
+        with subprocess.Popen(list(map(str, command)), env=ENVIRONMENT, **quiet) as process:
+            _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            raise SystemExit(f"failed: {command}")
+        seconds.append(time.perf_counter() - start)
+        peak = max(peak, usage.ru_maxrss >> 10)
+    return Cost(statistics.median(seconds), peak)
+
+
+def facerec(*arguments, **options):
+    return run(FACEREC, *arguments, **options)
+
+
+def output(*command, **environment):
+    done = subprocess.run(command, env=ENVIRONMENT | environment, capture_output=True, check=True)
+    return done.stdout.decode()
+
+
+def row(*cells):
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def header(*names):
+    print()
+    row(*names)
+    row(*["---"] * len(names))
