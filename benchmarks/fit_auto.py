@@ -1,6 +1,8 @@
 """Fit every constant of `auto` on the first half of each set's people, and rewrite their files.
 
 python -m benchmarks.fit_auto SCRATCH_FOLDER
+
+Stored templates depend on nuisance.npz, so a release that changes it needs a new model format.
 """
 
 import json

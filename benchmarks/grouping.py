@@ -49,9 +49,7 @@ def at_scale(count=50_000):
     start = time.perf_counter()
     groups = cluster(unit(centres[person] + 0.7 * noise), range(count), Workers())
     seconds, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    print(
-        f"{count} faces: {len(groups)} groups of {len(set(person))}, {seconds:.0f} s, {peak >> 10} MB"
-    )
+    print(f"{count} faces: {len(groups)} groups, {seconds:.0f} s, {peak >> 10} MB")
 
 
 if __name__ == "__main__":

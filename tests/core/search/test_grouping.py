@@ -18,6 +18,7 @@ def test_groups_are_people_and_can_be_enrolled(full, albums, tmp_path):
     assert "overwritten" in full.refuses("group", *photos, "-o", tmp_path / "out")
     shutil.move(tmp_path / "out/person-001", tmp_path / "out/Ada")
     full("enroll", tmp_path / "out", "-m", tmp_path / "m")
+    assert full.records("info", "-m", tmp_path / "m")[0]["gallery"] == "photos"
     assert full.names(tmp_path / "m", albums[b][6], "--faces=main") == ["Ada"]
 
 
