@@ -133,4 +133,5 @@ class FittedRecipe:
         if self.recipe.prior is None and people < calibration.FEWEST_TO_COMPARE:
             return math.inf
         tails = GENERAL_TAIL, Tail(*self.state["calibration.tail"].tolist())
-        return max(tail.threshold(fpir, people) for tail in tails)
+        caution = 1 + sum(stage.caution for stage in self.recipe.stages)
+        return caution * max(tail.threshold(fpir, people) for tail in tails)

@@ -46,6 +46,9 @@ def image_size(height: int, width: int) -> Any:
 @dataclass(frozen=True)
 class Stage:
     needs: ClassVar[Needs] = Needs()
+    # The share by which thresholds rise. A stage that learns from the gallery's faces finds them
+    # easier to reject than real strangers. `benchmarks/methods.py` checks these.
+    caution: ClassVar[float] = 0.0
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,7 @@ class Features(Stage):
 @dataclass(frozen=True)
 class Projection(Stage):
     needs: ClassVar[Needs] = Needs(most_faces=5_000)
+    caution: ClassVar[float] = 0.5
 
     def fit(self, albums: Sequence[Array]) -> Arrays:
         raise NotImplementedError
