@@ -39,6 +39,8 @@ WORST_CELLS = 0.97
 # Nats of safety, by the number of experts. The network's false matches come from a few pairs of
 # lookalikes, and 20 people of a set show too few of those. Chosen with both halves in view.
 MARGINS = {1: 0.15, 3: 0.1, 4: 0.9}
+# Alone, the network has a tail that thins faster than e⁻ˢ, so a crowd needs less than log N more.
+PER_PEOPLE = {1: 0.83}
 DECAY = 1e-3
 PRICES = (0.05, 160)  # of naming a stranger, against missing someone
 
@@ -235,7 +237,9 @@ def fit_jury(sets, experts, tiny):
     # Move the odds rather than the threshold, so that all juries score on one scale.
     level = math.log(100)
     jury.odds[0, 0] += level - tail.level - MARGINS[len(experts)]
-    return replace(jury, tail=tail._replace(level=level))
+    return replace(
+        jury, tail=tail._replace(level=level, per_people=PER_PEOPLE.get(len(experts), 1))
+    )
 
 
 def plain(value):

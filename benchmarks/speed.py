@@ -108,11 +108,7 @@ def crops(suites, scratch):
 def enrolling(suites, scratch):
     model, gallery = scratch / "grown", suites / "lfw/gallery"
     afresh = facerec("enroll", gallery, "-m", model, before=lambda: model.unlink(missing_ok=True))
-    newcomer = scratch / "newcomer"
-    strangers = (
-        SHARED / "data/lfw" / person.name for person in sorted(suites.glob("lfw/strangers/*"))
-    )
-    linked(newcomer, next(album for p in strangers if len(album := list(p.iterdir())) == 3))
+    newcomer = linked(scratch / "newcomer", sorted(suites.glob("lfw/strangers/*/*"))[:1])
     added = facerec(
         "enroll",
         gallery,
