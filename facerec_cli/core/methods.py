@@ -52,7 +52,7 @@ TABLE = {
     "sface": Row(Embedding(), "Ordinary photos, by the network alone", classifier="centre"),
     "pca": Row(Pca(), "Eigenfaces: the classic baseline", classifier="nearest"),
     "lda": Row(Lda(), "Fisherfaces: mild changes of light", classifier="nearest"),
-    "kpca": Row(KernelPca(), "PCA with a Gaussian kernel", classifier="nearest"),
+    "kpca": Row(KernelPca(width=2.0), "PCA with a Gaussian kernel", classifier="nearest"),
     "klda": Row(KernelLda(), "LDA with a Gaussian kernel", classifier="nearest"),
     "lrc": Row(Regression(), "Aligned crops under changing light; the fastest"),
     "rr": Row(Regression(penalty=1e-4), "lrc with a ridge, for nearly equal photos"),
