@@ -35,7 +35,7 @@ Box = tuple[float, float, float, float]  # x, y, width, height
 
 Image.MAX_IMAGE_PIXELS = None  # MAX_PIXELS takes its place
 # Blocks this large go back to the system when freed; smaller ones stay with their thread.
-Image.core.set_block_size(64 * 2**20)
+Image.core.set_block_size(64 * 2**20)  # type: ignore[attr-defined]
 warnings.filterwarnings("ignore", module=r"PIL\.")
 _large_decode = threading.Lock()
 
