@@ -17,7 +17,7 @@ PHOTO_SIZE = Size(88, 77)
 PHOTO_LANDMARKS = (TEMPLATE - (17.5, 22) + 0.5) / PHOTO_SIZE[::-1]
 SHAPE_TOLERANCE = 0.16  # in the log of height over width
 SMALLEST_CROP = 4
-GALLERY_FILL = 0.16  # the least spread of a crop's landmarks, as a share of its side
+GALLERY_FILL = 0.175  # the least spread of a crop's landmarks, as a share of its side
 GRID = 64  # the median is rounded, so that one more photo seldom moves the frame
 
 
