@@ -17,7 +17,7 @@ PHOTO_SIZE = Size(88, 77)
 PHOTO_LANDMARKS = (TEMPLATE - (17.5, 22) + 0.5) / PHOTO_SIZE[::-1]
 SHAPE_TOLERANCE = 0.16  # in the log of height over width
 SMALLEST_CROP = 4
-GALLERY_FILL = 0.175  # the least spread of a crop's landmarks, as a share of its side
+GALLERY_FILL = 0.175  # the least spread of the crops' landmarks, as a share of their side
 GRID = 64  # the median is rounded, so that one more photo seldom moves the frame
 
 
@@ -51,7 +51,7 @@ class Frame:
                     unseen.append(outline)
                 continue
             voters += 1
-            if outline.size and (outline.declared_crop or _spread(outline) >= GALLERY_FILL):
+            if outline.size:
                 sized.append(outline)
         if not voters:  # too dark or too small for a detector, so all there is to go by is shape
             sized = [o for o in unseen if o.size and 8 <= min(o.size) <= max(o.size) <= 256]
@@ -66,6 +66,9 @@ class Frame:
         if not len(seen):
             return cls(size, crops=True)
         median = np.round(np.median(seen, axis=0) * GRID) / GRID
+        spread = np.sqrt(median.var(axis=0).sum())
+        if spread < GALLERY_FILL and not any(o.declared_crop for o in alike):
+            return cls()
         return cls(size, tuple(median.ravel().tolist()), crops=True)
 
     @cached_property
@@ -129,11 +132,6 @@ def _shares(face: Face) -> Array | None:
     if face.landmarks is None or face.confidence < SURE:
         return None
     return rescale(face.landmarks, 1 / np.array(face.size[::-1])) + 0.5
-
-
-def _spread(outline: Outline) -> float:
-    points = outline.landmarks
-    return 0.0 if points is None else float(np.sqrt(points.var(axis=0).sum()))
 
 
 def _same_shape(a: Size, b: Size) -> bool:
