@@ -21,8 +21,8 @@ def show(results: Sequence["Result"]) -> None:
         groups[result.probes, result.degradation].append(result)
     for group in groups.values():
         say(styled(printable(heading(group[0], group[0].probes)), "cyan"))
-        rows = []
-        for record in (result.record() for result in group):
+        records, rows = [result.record() for result in group], []
+        for record in records:
             shares = [
                 percent(record[name], record["total"])
                 for name in ("rank1", "named_right", "named_wrong")
@@ -30,11 +30,11 @@ def show(results: Sequence["Result"]) -> None:
             shares.append(percent(record["strangers_named"], record["strangers"]))
             rows.append([record["method"], *shares, f"{record['ms_per_probe']:.1f}"])
         table(HEADER, rows, right=HEADER[1:])
-        for result in group:
-            if (record := result.record())["rank1_std"] is not None:
+        for record in records:
+            if record["rank1_std"] is not None:
                 mean, deviation = 100 * record["rank1_mean"], 100 * record["rank1_std"]
                 spread = f"{mean:.1f} ± {deviation:.1f} over {record['splits']} splits"
-                say(printable(f"{result.method}: rank-1 is {spread}"))
+                say(printable(f"{record['method']}: rank-1 is {spread}"))
         confused = sum((result.confusions() for result in group), Counter()).most_common(3)
         for number, ((truth, taken), count) in enumerate(confused):
             say(

@@ -1,6 +1,6 @@
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import IO, TYPE_CHECKING, Any
 
@@ -123,12 +123,12 @@ def command(
     if not live and (quiet or not sys.stdout.isatty()):
         answers = iter(progress(answers, "Identifying", None))
 
-    write = _Table(search.searcher.people).write if form == "table" else _writer(form, quiet)
+    write = None if quiet else _writer(form, search.searcher.people)
     statuses, named = set(), set()
     for record in chain.from_iterable(answer.records for answer in answers):
         statuses.add(record.status)
         named.add(record.person)
-        if not quiet:
+        if write:
             write(record)
         if record.error and (quiet or form == "tsv"):
             complain(f"{record.image}: {record.error}")
@@ -160,8 +160,10 @@ def _listed(file: IO[bytes], null: bool) -> Iterator[str]:
                 yield os.fsdecode(path)
 
 
-def _writer(form: str, quiet: bool) -> Any:
-    writer = Writer("jsonl" if quiet else form, FIELDS, tsv_fields=FIELDS[:4])
+def _writer(form: str, people: list[str]) -> Callable[["Record"], None]:
+    if form == "table":
+        return _Table(people).write
+    writer = Writer(form, FIELDS, tsv_fields=FIELDS[:4])
 
     def write(record: "Record") -> None:
         row = {**vars(record), "candidates": [each._asdict() for each in record.candidates]}

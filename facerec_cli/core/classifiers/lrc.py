@@ -47,8 +47,3 @@ class Regression(Classifier):
     def score(self, state: Arrays, x: Array) -> Array:
         explained = coefficients(state["basis"], unit(rows(x)))
         return closeness(1 - np.einsum("npr,npr->np", explained, explained))  # E23
-
-    def reconstruct(self, state: Arrays, sample: Array, person: int) -> Array:
-        """ŷ = Hy (E22)."""
-        basis = state["basis"][person]
-        return (basis @ sample.ravel() @ basis).reshape(sample.shape)

@@ -129,8 +129,9 @@ def admit(
 
 
 def _too_blurred(face: Face, frame: Frame) -> bool:
-    portrait = grey_views([face], frame, PORTRAIT)[0]
-    return frame.resolution(face) >= TINY and sharpness(portrait) < LEAST_SHARPNESS
+    if frame.resolution(face) < TINY:
+        return False
+    return sharpness(grey_views([face], frame, PORTRAIT)[0]) < LEAST_SHARPNESS
 
 
 def _match(faces: list[Array], other_photos: list[list[Array]]) -> int | None:

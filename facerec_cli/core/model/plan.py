@@ -65,9 +65,8 @@ class Plan:
     def photo_counts(self) -> list[int]:
         """At most, once the pending photos are in."""
         owner = {path: self.names[e.person] for path, e in self.known.items() if not e.skipped}
-        return list(
-            Counter({**owner, **{p.absolute: p.person for p in self.pending}}.values()).values()
-        )
+        owner |= {photo.absolute: photo.person for photo in self.pending}
+        return list(Counter(owner.values()).values())
 
 
 def signature(path: str) -> str:
@@ -83,9 +82,9 @@ def make_plan(store: Store, request: Request, read_all: bool) -> Plan:
         plan = Plan({entry.path: entry for entry in store.entries()}, store.names())
         former = store.former_names() if request.person is None else {}
         salt = store.settings().salt
-        if not plan.names.keys() >= {e.person for e in plan.known.values()} | {*former.values()} - {
-            None
-        }:
+        owners = {entry.person for entry in plan.known.values()}
+        successors = {person for person in former.values() if person is not None}
+        if not plan.names.keys() >= owners | successors:
             raise store.damaged("a photo has no person")
 
     by_path = {os.path.abspath(photo.path): photo for photo in request.photos}
