@@ -77,7 +77,7 @@ def test_a_model_works_alone_in_a_read_only_folder(plain, tmp_path):
 
 
 def test_format_1_still_opens(plain, tmp_path):
-    model = shutil.copy(ROOT / "tests/formats/1.facerec", tmp_path / "m")
+    model = shutil.copy(ROOT / "tests/formats/1-crops.facerec", tmp_path / "m")
     assert plain.people(model) == {"Ada": 2, "s10": 2, "s11": 2, "s12": 2}
     assert plain.names(model, GALLERY / "s6/1.png", STRANGERS / "s40/1.png") == ["Ada", None]
     assert plain.names(model, PROBES / "s6/8.png", "--method=lrc", "--closed-set") == ["Ada"]
