@@ -13,12 +13,12 @@ from pathlib import Path
 import numpy as np
 
 from facerec_cli.core.evaluation.degradations import Degradation
-from facerec_cli.core.faces import network
-from facerec_cli.core.faces.face import Face
-from facerec_cli.core.faces.finder import Finder
-from facerec_cli.core.faces.frame import Frame, Outline
 from facerec_cli.core.inputs.images import Picture
-from facerec_cli.core.workers import Workers
+from facerec_cli.core.parallel.threads import Workers
+from facerec_cli.core.vision import embedder as network
+from facerec_cli.core.vision.alignment import Frame, Outline
+from facerec_cli.core.vision.extractor import Finder
+from facerec_cli.core.vision.sample import Face
 
 from .timing import SHARED
 

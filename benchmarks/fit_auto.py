@@ -18,13 +18,13 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, softmax
 
-from facerec_cli.core.calibration import Prior, Tail
-from facerec_cli.core.faces.network import embed
-from facerec_cli.core.fusion import nuisance
-from facerec_cli.core.fusion.experts import EXPERTS
-from facerec_cli.core.fusion.jury import CONSTANTS, NETWORK, Jury, Reading, jury_name
 from facerec_cli.core.linalg import span, unit
-from facerec_cli.core.workers import Workers
+from facerec_cli.core.methods.auto import nuisance
+from facerec_cli.core.methods.auto.components import EXPERTS
+from facerec_cli.core.parallel.threads import Workers
+from facerec_cli.core.scoring.calibration import Prior, Tail
+from facerec_cli.core.scoring.fusion import CONSTANTS, NETWORK, Jury, Reading, jury_name
+from facerec_cli.core.vision.embedder import embed
 
 from . import corpus, trials
 from .corpus import CONDITIONS, SETS, half_of

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from facerec_cli.core.methods import METHODS
+from facerec_cli.core.methods.table import METHODS
 
 from .timing import FACEREC, SHARED, facerec, header, output, row
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from facerec_cli.core.linalg import unit
-from facerec_cli.core.model.store import Entry, Store
+from facerec_cli.core.storage.model import Entry, Store
 
 from .timing import facerec, header, row
 

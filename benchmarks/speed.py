@@ -18,7 +18,7 @@ import os, time
 os.environ.update(OPENCV_FOR_THREADS_NUM="1", OPENCV_LOG_LEVEL="OFF")
 import numpy as np
 from facerec_cli.core import Workers
-from facerec_cli.core.faces.network import forward
+from facerec_cli.core.vision.embedder import forward
 faces = [np.zeros((112, 112, 3), np.uint8)] * 200
 list(Workers().map(forward, faces[:20]))
 start = time.perf_counter()

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from facerec_cli.core.fusion.jury import juries, jury_name
-from facerec_cli.core.workers import Workers
+from facerec_cli.core.parallel.threads import Workers
+from facerec_cli.core.scoring.fusion import juries, jury_name
 
 from . import trials
 from .corpus import SETS

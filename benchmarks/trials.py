@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from facerec_cli.core.faces.network import embed
-from facerec_cli.core.features.embedding import strays
-from facerec_cli.core.features.pixels import grey_views
-from facerec_cli.core.fusion import experts
-from facerec_cli.core.fusion.jury import NETWORK, Evidence
-from facerec_cli.core.fusion.nuisance import gist_of
-from facerec_cli.core.workers import Workers, batched
+from facerec_cli.core.methods.auto import components as experts
+from facerec_cli.core.methods.auto.nuisance import gist_of
+from facerec_cli.core.methods.features.embedding import strays
+from facerec_cli.core.methods.features.pixels import grey_views
+from facerec_cli.core.parallel.threads import Workers, batched
+from facerec_cli.core.scoring.fusion import NETWORK, Evidence
+from facerec_cli.core.vision.embedder import embed
 
 from . import corpus
 from .corpus import CONDITIONS, half_of

@@ -11,7 +11,7 @@ from .output import say
 from .terminal import complain, note
 
 if TYPE_CHECKING:
-    from ..core.model.enrolment import Enrolment
+    from ..core.tasks.enroll.enrolment import Enrolment
 
 
 @click.command("enroll", short_help="Make or update a model from folders of photos.")

@@ -15,7 +15,7 @@ from .terminal import complain, note, progress
 
 if TYPE_CHECKING:
     from ..core.inputs.images import Source
-    from ..core.search.decision import Record
+    from ..core.scoring.decision import Record
 
 FIELDS = (
     "image",

@@ -18,7 +18,7 @@ def command(form: str) -> None:
     Examples of a SPEC:
       lrc    lrc:size=30x25    lbp+src    learned+pca+lrc    pca:metric=cosine
     """
-    from ..core.methods import AUTO, TABLE, parse, slot_of
+    from ..core.methods.table import AUTO, TABLE, parse, slot_of
 
     rows = [{"method": "auto", "kind": "fusion", "use": AUTO, "spec": "auto"}] + [
         {"method": name, "kind": KINDS[slot_of(name)], "use": row.use, "spec": parse(name).spec}

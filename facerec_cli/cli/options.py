@@ -9,7 +9,7 @@ import click
 from .terminal import progress
 
 if TYPE_CHECKING:
-    from ..core.workers import Workers
+    from ..core.parallel.threads import Workers
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -18,7 +18,7 @@ ANY_PATH = click.Path(readable=False, allow_dash=True)
 
 
 def _complete_method(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
-    from ..core.methods import TABLE
+    from ..core.methods.table import TABLE
 
     head, plus, last = typed.rpartition("+")
     names = TABLE if plus else ["auto", "all", *TABLE]
@@ -92,10 +92,10 @@ scheduler = click.option(
 
 def workers(jobs: int | None, scheduler: str | None = None) -> "Workers":
     """Closed when the command ends."""
-    from ..core.workers import Workers
+    from ..core.parallel.threads import Workers
 
     if scheduler:
-        from ..core.cluster import Cluster
+        from ..core.parallel.dask import Cluster
 
     pool = Cluster(scheduler, jobs, progress) if scheduler else Workers(jobs, progress)
     click.get_current_context().call_on_close(pool.close)

@@ -9,36 +9,36 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .errors import FacerecError as FacerecError
     from .evaluation.experiment import evaluate as evaluate
-    from .features.pixels import GreyFeatures as GreyFeatures
-    from .methods import parse as parse
-    from .model.enrolment import enroll as enroll
-    from .model.upkeep import info as info
-    from .model.upkeep import people as people
-    from .model.upkeep import remove as remove
-    from .model.upkeep import rename as rename
-    from .recipe import Recipe as Recipe
-    from .search.decision import Record as Record
-    from .search.grouping import group as group
-    from .search.identification import Search as Search
-    from .search.identification import identify as identify
-    from .stages import Classifier as Classifier
-    from .stages import Features as Features
-    from .stages import Projection as Projection
-    from .workers import Workers as Workers
+    from .methods.features.pixels import GreyFeatures as GreyFeatures
+    from .methods.recipe import Recipe as Recipe
+    from .methods.stages import Classifier as Classifier
+    from .methods.stages import Features as Features
+    from .methods.stages import Projection as Projection
+    from .methods.table import parse as parse
+    from .parallel.threads import Workers as Workers
+    from .scoring.decision import Record as Record
+    from .tasks.enroll.enrolment import enroll as enroll
+    from .tasks.group import group as group
+    from .tasks.identify import Search as Search
+    from .tasks.identify import identify as identify
+    from .tasks.upkeep import info as info
+    from .tasks.upkeep import people as people
+    from .tasks.upkeep import remove as remove
+    from .tasks.upkeep import rename as rename
 
 _HOMES = {
     "errors": ["FacerecError"],
     "evaluation.experiment": ["evaluate"],
-    "features.pixels": ["GreyFeatures"],
-    "methods": ["parse"],
-    "model.enrolment": ["enroll"],
-    "model.upkeep": ["info", "people", "remove", "rename"],
-    "recipe": ["Recipe"],
-    "search.decision": ["Record"],
-    "search.grouping": ["group"],
-    "search.identification": ["Search", "identify"],
-    "stages": ["Classifier", "Features", "Projection"],
-    "workers": ["Workers"],
+    "methods.features.pixels": ["GreyFeatures"],
+    "methods.table": ["parse"],
+    "tasks.enroll.enrolment": ["enroll"],
+    "tasks.upkeep": ["info", "people", "remove", "rename"],
+    "methods.recipe": ["Recipe"],
+    "scoring.decision": ["Record"],
+    "tasks.group": ["group"],
+    "tasks.identify": ["Search", "identify"],
+    "methods.stages": ["Classifier", "Features", "Projection"],
+    "parallel.threads": ["Workers"],
 }
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from PIL import Image, ImageDraw
 
 from ..core.inputs.images import Picture
-from ..core.search.decision import Record
+from ..core.scoring.decision import Record
 from .drawing import AMBER, GREEN, font, image_of
 from .text import printable
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from ..core.search.decision import Record
-from ..core.search.explanation import Explanation
+from ..core.scoring.decision import Record
+from ..core.tasks.explain import Explanation
 from .drawing import AMBER, FAINT, GREEN, INK, font, image_of
 from .text import printable
 

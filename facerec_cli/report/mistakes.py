@@ -10,7 +10,7 @@ from ..core.evaluation.experiment import Evaluation
 from ..core.evaluation.probing import degraded
 from ..core.evaluation.results import Outcome, Result
 from ..core.inputs.images import Picture, Source
-from ..core.workers import Workers
+from ..core.parallel.threads import Workers
 from .drawing import encoded, image_of
 
 MOST_IN_ALL, MOST_EACH = 240, 24

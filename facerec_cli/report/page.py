@@ -10,7 +10,7 @@ from markupsafe import Markup
 from .. import __version__
 from ..core.evaluation.experiment import Evaluation
 from ..core.evaluation.results import Result
-from ..core.workers import Workers
+from ..core.parallel.threads import Workers
 from . import mistakes, plots
 from .figures import heading, percent
 from .text import printable

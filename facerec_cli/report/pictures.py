@@ -6,10 +6,10 @@ from pathlib import Path
 from ..core.errors import UnreadableError
 from ..core.inputs.images import Picture
 from ..core.inputs.video import frame_at
-from ..core.search.decision import Record
-from ..core.search.explanation import explain
-from ..core.search.identification import Search
-from ..core.search.searcher import Answer
+from ..core.scoring.decision import Record
+from ..core.tasks.explain import explain
+from ..core.tasks.identify import Search
+from ..core.tasks.searcher import Answer
 from .annotation import annotated
 from .drawing import encoded
 from .explanation import sheet

@@ -11,19 +11,19 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array
-from ..calibration import USUAL_FPIR
 from ..errors import FacerecError, counted
-from ..faces import weights
-from ..faces.finder import Finder
-from ..fusion.auto import Auto
 from ..inputs.images import Source
-from ..methods import parse_all, usable
-from ..model.admission import PhotoReader
-from ..recipe import Recipe
-from ..search.decision import Policy
-from ..search.identification import BATCH
-from ..search.searcher import Searcher
-from ..workers import Workers, batched
+from ..methods.auto.method import Auto
+from ..methods.recipe import Recipe
+from ..methods.table import parse_all, usable
+from ..parallel.threads import Workers, batched
+from ..scoring.calibration import USUAL_FPIR
+from ..scoring.decision import Policy
+from ..tasks.enroll.selection import PhotoReader
+from ..tasks.identify import BATCH
+from ..tasks.searcher import Searcher
+from ..vision import weights
+from ..vision.extractor import Finder
 from . import protocols, splits
 from .degradations import Degradation
 from .fitting import GalleryReader, fit

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from functools import partial
 
 from ..errors import FacerecError, UnreadableError
-from ..faces import keeping
-from ..faces.face import Face
-from ..faces.frame import Frame
-from ..fusion.auto import Auto, FittedAuto, summarise
 from ..inputs.images import Source
 from ..inputs.labels import Photo
-from ..model.admission import PhotoReader, Sighting, admit
-from ..model.refit import distinct
-from ..recipe import FittedRecipe, Recipe
-from ..stages import Gallery, Matcher
-from ..workers import Workers
+from ..methods.auto.method import Auto, FittedAuto, summarise
+from ..methods.recipe import FittedRecipe, Recipe
+from ..methods.stages import Gallery, Matcher
+from ..parallel.threads import Workers
+from ..storage import serialisation as keeping
+from ..tasks.enroll.refit import distinct
+from ..tasks.enroll.selection import PhotoReader, Sighting, admit
+from ..vision.alignment import Frame
+from ..vision.sample import Face
 from .splits import albums_of
 
 

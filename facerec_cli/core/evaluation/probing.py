@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from ..arrays import Array
 from ..errors import UnreadableError
-from ..faces.face import Face
-from ..faces.finder import Findings, as_crop
-from ..faces.network import embed
 from ..inputs.images import Picture, Source
-from ..search.decision import Record
-from ..search.searcher import Searcher
+from ..scoring.decision import Record
+from ..tasks.searcher import Searcher
+from ..vision.embedder import embed
+from ..vision.extractor import Findings, as_crop
+from ..vision.sample import Face
 from .degradations import Degradation
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ... import __version__
 from ..arrays import Array
-from ..search.decision import ERROR, NO_FACE
+from ..scoring.decision import ERROR, NO_FACE
 from .degradations import Degradation
 
 

@@ -8,15 +8,15 @@ from hypothesis import strategies as st
 from facerec_cli.core import FacerecError, Workers, parse
 from facerec_cli.core.arrays import Size
 from facerec_cli.core.evaluation.fitting import fit
-from facerec_cli.core.faces import weights
-from facerec_cli.core.faces.finder import as_crop
-from facerec_cli.core.faces.frame import Frame
-from facerec_cli.core.fusion.auto import Auto
 from facerec_cli.core.inputs.images import Picture
-from facerec_cli.core.methods import METHODS, TABLE
-from facerec_cli.core.model.packing import pack, unpack
-from facerec_cli.core.recipe import FittedRecipe
-from facerec_cli.core.stages import Gallery
+from facerec_cli.core.methods.auto.method import Auto
+from facerec_cli.core.methods.recipe import FittedRecipe
+from facerec_cli.core.methods.stages import Gallery
+from facerec_cli.core.methods.table import METHODS, TABLE
+from facerec_cli.core.storage.packing import pack, unpack
+from facerec_cli.core.vision import weights
+from facerec_cli.core.vision.alignment import Frame
+from facerec_cli.core.vision.extractor import as_crop
 from tests.helpers import GALLERY, PROBES, make_gallery
 
 PEOPLE = ["s5", "s6", "s10", "s11", "s12"]

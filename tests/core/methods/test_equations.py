@@ -13,20 +13,20 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics import pairwise_distances
 
 from facerec_cli.core.arrays import Size
-from facerec_cli.core.classifiers.glrc import Generalised
-from facerec_cli.core.classifiers.huber import Huber
-from facerec_cli.core.classifiers.lrc import Regression
-from facerec_cli.core.classifiers.modular import Modular
-from facerec_cli.core.classifiers.nearest import Nearest
-from facerec_cli.core.classifiers.src import Sparse
-from facerec_cli.core.classifiers.trimmed import hampel
-from facerec_cli.core.classifiers.weighted import refitter
-from facerec_cli.core.features.learned import Learned
 from facerec_cli.core.linalg import owners, rows, unit_samples
-from facerec_cli.core.projections.kernel import KernelPca
-from facerec_cli.core.projections.lda import Lda
-from facerec_cli.core.projections.pca import Pca
-from facerec_cli.core.projections.regression import Urc, between_error, within_error
+from facerec_cli.core.methods.classifiers.glrc import Generalised
+from facerec_cli.core.methods.classifiers.huber import Huber
+from facerec_cli.core.methods.classifiers.lrc import Regression
+from facerec_cli.core.methods.classifiers.modular import Modular
+from facerec_cli.core.methods.classifiers.nearest import Nearest
+from facerec_cli.core.methods.classifiers.src import Sparse
+from facerec_cli.core.methods.classifiers.trimmed import hampel
+from facerec_cli.core.methods.classifiers.weighted import refitter
+from facerec_cli.core.methods.features.learned import Learned
+from facerec_cli.core.methods.projections.kernel import KernelPca
+from facerec_cli.core.methods.projections.lda import Lda
+from facerec_cli.core.methods.projections.pca import Pca
+from facerec_cli.core.methods.projections.regression import Urc, between_error, within_error
 from tests.helpers import GALLERY, PROBES
 
 

@@ -1,0 +1,107 @@
+"""The three regressions of `auto`. Each person is fitted apart, so any of them can form a panel."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ...arrays import Array, Arrays, Size, nest, part_of
+from ...inputs.images import resize
+from ...linalg import stack_named, unit
+from ...vision.alignment import Frame
+from ...vision.sample import Face
+from ..classifiers.lrc import Regression
+from ..classifiers.modular import Modular
+from ..features.gradients import Gradients
+from ..features.pixels import GreyFeatures, Pixels
+from ..features.texture import Texture, sharpness
+from ..stages import Classifier
+from .nuisance import damp
+
+PORTRAIT = Size(64, 56)
+THUMBNAIL = Size(48, 42)
+RANK = 12
+TINY = 28  # a face with fewer rows than this is compared at its own resolution
+COARSE_HEIGHTS = np.array([10, 14, 19, 25])
+
+
+class Expert(NamedTuple):
+    features: GreyFeatures
+    classifier: Classifier
+
+
+EXPERTS = {
+    "texture": Expert(Texture(), Modular(rank=RANK)),
+    "gradients": Expert(Gradients(shift=2.6), Regression(penalty=0.02, rank=2 * RANK)),
+    "pixels": Expert(Pixels(norm="zero-mean"), Regression(penalty=0.02, rank=RANK)),
+}
+
+Panel = dict[str, Arrays]  # each expert's classifier, fitted to the same people
+
+
+def resized(images: Array, size: Size) -> Array:
+    return np.array([resize(image, size) for image in images])
+
+
+def _samples(expert: str, describe: Callable[[Arrays, Array], Array], portraits: Array) -> Array:
+    samples = describe({}, resized(portraits, EXPERTS[expert].features.size))
+    return damp(samples, expert) if expert == "gradients" else samples
+
+
+def fit_person(portraits: Array) -> Arrays:
+    states = {
+        name: classifier.fit([_samples(name, features.describe_album, portraits)])
+        for name, (features, classifier) in EXPERTS.items()
+    }
+    thumbnails = np.clip(resized(portraits[:RANK], THUMBNAIL).round(), 0, 255).astype(np.uint8)
+    halved = {name: array.astype(np.float16) for name, array in nest(**states).items()}
+    return {**halved, "thumbnails": thumbnails}
+
+
+def gist_of(portraits: Array) -> tuple[Array, Array]:
+    """Without the network: the direction of some faces' gradients, and their quality.
+
+    That is their sharpness, how much they look like any face, and the share that is blank.
+    """
+    features = EXPERTS["gradients"].features
+    plain = features.describe({}, resized(portraits, features.size))
+    kept = damp(plain, "gradients")
+    cells = portraits.reshape(len(portraits), 8, 8, -1, 8).std(axis=(2, 4))
+    sharp = np.mean([sharpness(portrait) for portrait in portraits])
+    quality = [sharp, np.linalg.norm(plain - kept, axis=1).mean(), np.mean(cells < 1)]
+    return unit(kept.mean(axis=0)), np.array(quality, np.float32)
+
+
+def coarse_size(face: Face, frame: Frame) -> Size | None:
+    """The resolution at which to see the gallery, if this face is tiny."""
+    height = frame.resolution(face)
+    if height >= TINY:
+        return None
+    if frame.takes_whole(face):
+        return face.size
+    return frame.size_at(int(COARSE_HEIGHTS[np.abs(COARSE_HEIGHTS - height).argmin()]))
+
+
+def coarsened(person: Arrays, size: Size) -> Arrays:
+    """The same person, fitted as they would look with so few pixels."""
+    return fit_person(resized(resized(person["thumbnails"].astype(np.float32), size), PORTRAIT))
+
+
+def panel_of(people: Sequence[Arrays]) -> Panel:
+    panel = {}
+    for name, (_, classifier) in EXPERTS.items():
+        axis = classifier.people_axis
+        joined = stack_named([part_of(person, name) for person in people])
+        panel[name] = {
+            key: np.ascontiguousarray(np.moveaxis(array.squeeze(axis + 1), 0, axis), np.float32)
+            for key, array in joined.items()
+        }
+    return panel
+
+
+def consult(panel: Panel, portraits: Array) -> Arrays:
+    """Each expert's raw scores: probes x people."""
+    return {
+        name: classifier.score(panel[name], _samples(name, features.describe, portraits))
+        for name, (features, classifier) in EXPERTS.items()
+    }

@@ -1,0 +1,23 @@
+"""The cosine to each person's mean, which for embeddings beats their best single photo."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from ...arrays import Array, Arrays
+from ...linalg import rows, unit
+from ..stages import Classifier, Needs
+
+
+@dataclass(frozen=True)
+class Centre(Classifier):
+    needs: ClassVar[Needs] = Needs(most_faces=10_000_000)
+    regresses: ClassVar[bool] = False
+
+    def fit(self, albums: Sequence[Array]) -> Arrays:
+        return {"centres": unit(np.array([rows(album).mean(axis=0) for album in albums]))}
+
+    def score(self, state: Arrays, x: Array) -> Array:
+        return unit(rows(x)) @ state["centres"].T

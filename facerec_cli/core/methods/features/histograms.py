@@ -1,0 +1,59 @@
+"""Codebooks and cell histograms, which the local descriptors share."""
+
+import cv2
+import numpy as np
+
+from ...arrays import Array, Size
+from ...linalg import rows, unit
+from ..stages import Gallery
+from .pixels import grey_views
+
+MOST_VECTORS = 20_000
+
+
+def sample_albums(gallery: Gallery, size: Size, people: int, photos: int) -> list[Array]:
+    """Grey images of a bounded part of the gallery, whatever the names and order of its people."""
+    albums = [
+        grey_views(gallery.album(person)[:photos], gallery.frame, size)
+        for person in range(len(gallery.people))
+    ]
+    return sorted(albums, key=lambda album: (-len(album), album.tobytes()))[:people]
+
+
+def codebook(vectors: Array, words: int) -> Array:
+    picked = np.random.default_rng(0).permutation(len(vectors))[:MOST_VECTORS]
+    cv2.setRNGSeed(0)
+    stop = (cv2.TERM_CRITERIA_MAX_ITER, 15, 0.0)
+    labels = np.zeros((len(picked), 1), np.int32)
+    samples, words = vectors[picked].astype(np.float32), min(words, len(picked))
+    return cv2.kmeans(samples, words, labels, stop, 1, cv2.KMEANS_PP_CENTERS)[2]
+
+
+def nearest_word(vectors: Array, words: Array) -> Array:
+    closeness = vectors.reshape(-1, words.shape[1]) @ words.T
+    closeness -= np.vecdot(words, words) / 2
+    return closeness.argmax(axis=1).reshape(vectors.shape[:-1])
+
+
+def cell_histograms(codes: Array, bins: int, cell: int) -> Array:
+    """From images of codes to the roots of their counts in each cell, at unit norm."""
+    count, height, width = codes.shape
+    down, across = max(1, round(height / cell)), max(1, round(width / cell))
+    place = (np.arange(height) * down // height)[:, None] * across + np.arange(
+        width
+    ) * across // width
+    slots = (np.arange(count)[:, None, None] * down * across + place) * bins + codes
+    counts = np.bincount(slots.ravel(), minlength=count * down * across * bins)
+    return unit(rows(np.sqrt(counts.astype(np.float32)).reshape(count, -1)))
+
+
+def neighbours(images: Array, offsets: list[tuple[int, int]]) -> Array:
+    """Images x height x width x offsets: each neighbour minus the pixel itself."""
+    reach = int(np.abs(offsets).max())
+    padded = np.pad(images, ((0, 0), (reach, reach), (reach, reach)), "edge")
+    height, width = images.shape[1:]
+    shifted = [padded[:, reach + y :, reach + x :][:, :height, :width] for y, x in offsets]
+    return np.stack(shifted, axis=-1) - images[..., None]
+
+
+RING = [(-1, -1), (-1, 0), (-1, 1), (0, 1), (1, 1), (1, 0), (1, -1), (0, -1)]

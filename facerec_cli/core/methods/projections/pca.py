@@ -1,0 +1,45 @@
+"""Principal components (E1–E6), and the chapter's variant that drops the first (E28–E29)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from ...arrays import Array, Arrays
+from ...errors import UnfitError
+from ...linalg import rows, span
+from ..stages import Projection, setting
+
+
+@dataclass(frozen=True)
+class Pca(Projection):
+    caution: ClassVar[float] = 0.2
+    dims: int = setting(400, 1, 5_000)
+    centred: bool = True
+
+    def for_regression(self) -> "Pca":
+        return replace(self, centred=False)
+
+    def fit(self, albums: Sequence[Array]) -> Arrays:
+        x = rows(np.concatenate(albums))
+        mean = x.mean(axis=0) * self.centred  # E1
+        return {"mean": mean, "axes": varied(span(x - mean, self.dims)[1])}  # E2–E4
+
+    def apply(self, state: Arrays, x: Array) -> Array:
+        return (rows(x) - state["mean"]) @ state["axes"].T  # E5
+
+
+@dataclass(frozen=True)
+class Ipcr(Projection):
+    caution: ClassVar[float] = 0.65
+    drop: int = setting(1, 0, 100)  # n of E28: these components mostly follow the lighting
+
+    def fit(self, albums: Sequence[Array]) -> Arrays:
+        return {"axes": varied(span(rows(np.concatenate(albums)))[1][self.drop :])}
+
+
+def varied(axes: Array) -> Array:
+    if not len(axes):
+        raise UnfitError("the gallery's photos leave the projection no direction; add photos")
+    return axes

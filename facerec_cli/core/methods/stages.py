@@ -1,0 +1,117 @@
+"""The three kinds of stage that a method is made of, and the gallery that they learn from.
+
+A stage is a frozen dataclass of settings. `fit` returns what it learned as named arrays, which the
+model file stores without knowing the stage. An album is one person's samples, along the first axis.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Protocol
+
+from ..arrays import Array, Arrays, Size
+from ..vision.alignment import Frame
+from ..vision.sample import Face
+
+
+@dataclass(frozen=True)
+class Gallery:
+    people: list[str]
+    photos: list[int]  # how many each has
+    album: Callable[[int], list[Face]]  # by the person's place in `people`; may read from disk
+    frame: Frame
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a stage asks of a gallery."""
+
+    people: int = 1
+    photos: int = 1  # that someone has
+    most_faces: int = 30_000
+
+
+def setting(default: Any, low: float, high: float) -> Any:
+    """A number, or both sides of a size, that a SPEC may set within bounds."""
+    return field(default=default, metadata={"range": (low, high)})
+
+
+def choice(*choices: str) -> Any:
+    return field(default=choices[0], metadata={"choices": choices})
+
+
+def image_size(height: int, width: int) -> Any:
+    return setting(Size(height, width), 6, 128)
+
+
+@dataclass(frozen=True)
+class Stage:
+    needs: ClassVar[Needs] = Needs()
+    # The share by which thresholds rise. A stage that learns from the gallery's faces finds them
+    # easier to reject than real strangers. `benchmarks/methods.py` checks these.
+    caution: ClassVar[float] = 0.0
+
+
+@dataclass(frozen=True)
+class Features(Stage):
+    uses_network: ClassVar[bool] = False
+
+    @property
+    def is_image(self) -> bool:
+        """Whether a sample is height x width (x channels), as some classifiers need."""
+        return False
+
+    def fit(self, gallery: Gallery) -> Arrays:
+        return {}
+
+    def extract(self, state: Arrays, faces: Sequence[Face], frame: Frame) -> Array:
+        """One float32 sample for each face."""
+        raise NotImplementedError
+
+    def album(self, state: Arrays, faces: Sequence[Face], frame: Frame) -> Array:
+        """The samples that stand for one person's photos."""
+        return self.extract(state, faces, frame)
+
+
+@dataclass(frozen=True)
+class Projection(Stage):
+    needs: ClassVar[Needs] = Needs(most_faces=5_000)
+    caution: ClassVar[float] = 0.5
+
+    def fit(self, albums: Sequence[Array]) -> Arrays:
+        raise NotImplementedError
+
+    def apply(self, state: Arrays, x: Array) -> Array:
+        """A linear map by default: `fit` then returns its rows as `axes`."""
+        return x.reshape(len(x), -1) @ state["axes"].T
+
+    def for_regression(self) -> "Projection":
+        """The same map without centring, which would move each person's subspace off the origin."""
+        return self
+
+
+@dataclass(frozen=True)
+class Classifier(Stage):
+    needs_image: ClassVar[bool] = False
+    regresses: ClassVar[bool] = True
+    people_axis: ClassVar[int] = 0  # of its arrays, if each person is fitted apart
+
+    def fit(self, albums: Sequence[Array]) -> Arrays:
+        raise NotImplementedError
+
+    def score(self, state: Arrays, x: Array) -> Array:
+        """Probes x people; higher is better."""
+        raise NotImplementedError
+
+    def score_as_strangers(self, state: Arrays, x: Array, own: Array) -> Array:
+        """As `score`, were each probe's `own` person not enrolled. That column is ignored."""
+        return self.score(state, x)
+
+
+class Matcher(Protocol):
+    """A method, fitted to a gallery."""
+
+    def score(self, faces: Sequence[Face]) -> Array:
+        """Faces x people: a surprise in nats, as `calibration` describes."""
+
+    def threshold(self, fpir: float) -> float:
+        """Infinite where the gallery is too small to tell a stranger."""

@@ -1,0 +1,1 @@
+"""Work on many cores: threads on this machine, or a Dask cluster."""

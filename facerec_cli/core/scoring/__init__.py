@@ -1,0 +1,1 @@
+"""From raw scores to an answer: normalisation, fusion, calibration and the decision."""

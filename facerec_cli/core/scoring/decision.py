@@ -1,0 +1,81 @@
+"""From a face's scores to a record: a name, or `unknown`."""
+
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import FacerecError
+from ..inputs.images import Box
+from .calibration import USUAL_FPIR
+
+MATCH, UNKNOWN, NO_FACE, ERROR = "match", "unknown", "no_face", "error"
+CLOSE_SHARE, CLOSE_NATS = 0.35, 3.0  # a lead below the larger of these is too close to call
+SECOND_SIGHTING = 5.0  # nats above the threshold, to name someone twice in one image
+
+
+class Candidate(NamedTuple):
+    person: str
+    score: float
+
+
+@dataclass
+class Record:
+    image: str
+    status: str
+    person: str | None = None
+    score: float | None = None
+    threshold: float | None = None
+    box: Box | None = None
+    candidates: list[Candidate] = field(default_factory=list)
+    method: str = ""
+    error: str | None = None
+    time: float | None = None  # with `end`, in seconds: only for a video
+    end: float | None = None
+
+
+@dataclass(frozen=True)
+class Policy:
+    fpir: float = USUAL_FPIR
+    closed_set: bool = False
+    top: int = 1
+
+    def __post_init__(self) -> None:
+        if not 0 < self.fpir < 1:
+            raise FacerecError(f"--fpir is a share between 0 and 1, such as 0.01, not {self.fpir}")
+
+    def decide(self, record: Record, scores: Array, people: list[str], threshold: float) -> Record:
+        """Fill in a record for one face."""
+        count = min(max(self.top, 2), len(scores))
+        best = np.flatnonzero(scores >= np.partition(scores, -count)[-count])
+        ranked = best[np.argsort(-scores[best], kind="stable")[:count]].tolist()
+        candidates = [Candidate(people[person], rounded(scores[person])) for person in ranked]
+        bar, first = rounded(threshold), candidates[0].score
+        second = candidates[1].score if len(candidates) > 1 else -math.inf
+        too_close = second >= bar and first - second < max(CLOSE_NATS, CLOSE_SHARE * first)
+
+        record.score = first
+        record.threshold = None if self.closed_set or math.isinf(bar) else bar
+        record.candidates = (
+            candidates if too_close and not self.closed_set else candidates[: self.top]
+        )
+        if self.closed_set or (first >= bar and not too_close):
+            record.status, record.person = MATCH, candidates[0].person
+        return record
+
+
+def rounded(score: float) -> float:
+    """As printed, so that a reader who compares score and threshold reaches the same answer."""
+    return round(float(score), 2) + 0.0
+
+
+def unname_doubles(records: list[Record]) -> None:
+    """Nobody is in one image twice, short of a mirror or a poster: that takes strong evidence."""
+    named: set[str | None] = set()
+    for record in sorted(records, key=lambda record: -(record.score or 0)):
+        if record.person is not None and record.score is not None and record.threshold is not None:
+            if record.person in named and record.score < record.threshold + SECOND_SIGHTING:
+                record.status, record.person = UNKNOWN, None
+            named.add(record.person)

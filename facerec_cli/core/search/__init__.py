@@ -1,1 +1,0 @@
-"""From probes to records."""

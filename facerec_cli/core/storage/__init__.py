@@ -1,0 +1,1 @@
+"""The files that hold faces, and how arrays are packed into them."""

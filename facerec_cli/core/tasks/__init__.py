@@ -1,0 +1,1 @@
+"""What the commands do: enroll, identify, track, group and explain."""

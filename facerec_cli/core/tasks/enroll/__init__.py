@@ -1,0 +1,1 @@
+"""Enrolment: from folders of labelled photos to a model."""

@@ -1,0 +1,265 @@
+"""Add folders of photos to a model, reading only what is new."""
+
+import os
+import secrets
+import tempfile
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+
+from ...errors import ClusterError, FacerecError
+from ...inputs.images import Picture
+from ...methods.recipe import Recipe
+from ...methods.table import parse_all, usable
+from ...parallel.threads import Workers
+from ...storage import serialisation as keeping
+from ...storage.database import ChangedError
+from ...storage.model import Entry, Settings, Store
+from ...storage.staging import Staging
+from ...vision import weights
+from ...vision.alignment import Frame
+from ...vision.detectors import yunet
+from ...vision.extractor import Finder, main_detection
+from .loader import Intake
+from .plan import Pending, Plan, Request, is_gone, make_plan
+from .refit import refit
+from .review import Misfiled, review
+from .selection import SOLE, PhotoReader, Ruling, admit
+
+
+@dataclass
+class Enrolment:
+    """What an enrolment did, and what someone should look at."""
+
+    people: int = 0
+    photos: int = 0
+    added: int = 0
+    unchanged: int = 0
+    moved: int = 0
+    pruned: int = 0
+    missing: int = 0
+    skipped: dict[str, str] = field(default_factory=dict)  # the reason, by path
+    errors: dict[str, str] = field(default_factory=dict)
+    left_with_nothing: list[str] = field(default_factory=list)
+    kept_out: list[str] = field(default_factory=list)  # removed earlier
+    misfiled: list[Misfiled] = field(default_factory=list)
+    lookalikes: list[tuple[str, str]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # on methods that are not stored
+    no_weights: str | None = None  # why
+    upgraded: bool = False
+
+
+def enroll(
+    galleries: Sequence[str | os.PathLike[str]],
+    model: str | os.PathLike[str],
+    methods: Sequence[str] = (),
+    *,
+    person: str | None = None,
+    prune: bool = False,
+    dry_run: bool = False,
+    detector: str = "auto",
+    workers: Workers | None = None,
+) -> Enrolment:
+    """Make or update a model. It changes in one step at the end, or not at all."""
+    recipes = [recipe for recipe in parse_all(methods) if isinstance(recipe, Recipe)]
+    request = Request.of([os.fspath(path) for path in galleries], person, prune)
+    path = os.fspath(model)
+    with tempfile.TemporaryDirectory() as scratch:
+        staging = Staging(os.path.join(scratch, "model") if dry_run else path)
+        job = _Job(
+            request,
+            recipes,
+            "all" in methods,
+            prune,
+            dry_run,
+            detector,
+            staging,
+            workers or Workers(),
+        )
+        try:
+            while (summary := job.attempt(path)) is None:
+                pass  # another command got there first, and what was read is still staged
+        except FacerecError as error:
+            if not isinstance(error, ClusterError):
+                staging.clear()
+            raise
+        staging.clear()
+        return summary
+
+
+@dataclass
+class _Job:
+    request: Request
+    recipes: list[Recipe]
+    lenient: bool  # about methods that do not suit the gallery
+    prune: bool
+    dry_run: bool
+    detector: str
+    staging: Staging
+    workers: Workers
+
+    def attempt(self, path: str) -> Enrolment | None:
+        """None if another command changed or made the model meanwhile."""
+        existed = _exists(path)
+        try:
+            if not existed:
+                return self._create(path)
+            with closing(Store(path)) as store:
+                return self._update(store)
+        except ChangedError:
+            return None
+        except (FacerecError, OSError):
+            if existed or not _exists(path):
+                raise
+            return None  # and in finishing, it cleared our draft away
+
+    def _create(self, path: str) -> Enrolment:
+        with tempfile.TemporaryDirectory(dir=self.staging.path("")) as folder:
+            draft = os.path.join(folder, "model")
+            with closing(Store(draft, shown_as=path, create=True)) as store:
+                nobody = store.roster(verify=False).hash
+                store.put_settings(Settings(Frame(), False, secrets.token_bytes(16), nobody))
+                summary = self._update(store)
+            if not self.dry_run:
+                _publish(draft, os.path.realpath(path))
+            return summary
+
+    def _update(self, store: Store) -> Enrolment:
+        settings, before = store.settings(), store.roster()
+        if settings.network:
+            weights.require(store.name)
+        summary = Enrolment(no_weights=weights.why_missing())
+        network = summary.no_weights is None
+        summary.upgraded = network and not settings.network and bool(before.ids)
+        reader = PhotoReader(Finder.choose(self.detector, network), network)
+
+        plan = make_plan(store, self.request, read_all=summary.upgraded)
+        counts = [plan.photo_counts()] if self.recipes else []
+        recipes, summary.notes = usable(self.recipes, counts, summary.no_weights, self.lenient)
+        intake = Intake(reader, self.staging, self.workers)
+        intake.read(plan.pending)
+        gone = self._departures(plan, intake, summary)
+        new_specs = [r.spec for r in recipes if r.spec not in store.specs()]
+
+        if intake.outlines or gone or new_specs or summary.upgraded or plan.touched:
+            kept = {path: o for path, o in store.outlines() if path not in gone}
+            frame = Frame.of(filter(None, {**kept, **intake.outlines}.values()))
+            if network:
+                intake.embed_crops(plan.pending, frame)
+            with store.writing(keep=not self.dry_run):
+                if store.changed:
+                    raise ChangedError
+                for path in gone:
+                    store.drop_photo(path)
+                for path, signature in plan.touched.items():
+                    store.set_signature(path, signature)
+                if summary.upgraded:
+                    _realign(store, before.ids)
+                changed = {
+                    plan.known[p].person for p in [*gone, *intake.outlines] if p in plan.known
+                }
+                changed |= self._add(store, plan, intake, frame, network, summary)
+                if self.request.person:
+                    store.readmit(self.request.person)
+                self._refuse_an_empty_model(store, summary, intake)
+                summary.notes += refit(store, before, changed, self.workers, network, new_specs)
+                if network:
+                    summary.misfiled, summary.lookalikes = review(store, changed)
+                self._tally(store, plan, intake, summary)
+        else:
+            self._refuse_an_empty_model(store, summary, intake)
+            self._tally(store, plan, intake, summary)
+        return summary
+
+    def _departures(self, plan: Plan, intake: Intake, summary: Enrolment) -> set[str]:
+        """The paths whose photos turned up elsewhere, or are pruned."""
+        moved = {p for p, e in plan.known.items() if e.sha256 in intake.hashes and is_gone(p)}
+        lost = {entry.path for entry in plan.missing} - moved
+        summary.moved = len(moved)
+        summary.pruned, summary.missing = (len(lost), 0) if self.prune else (0, len(lost))
+        return moved | lost if self.prune else moved
+
+    def _add(
+        self,
+        store: Store,
+        plan: Plan,
+        intake: Intake,
+        frame: Frame,
+        network: bool,
+        summary: Enrolment,
+    ) -> set[int]:
+        albums = defaultdict(list)
+        for photo in plan.pending:
+            if photo.absolute in intake.outlines:
+                store.drop_photo(photo.absolute)
+                albums[photo.person].append(photo)
+        ids = {name: store.person(name) for name in albums}
+
+        def rule(name: str) -> list[tuple[Pending, bytes, Ruling]]:
+            sightings = [intake.get(photo) for photo in albums[name]]
+            known = [
+                keeping.from_arrays(f) for e, f in store.faces(ids[name]) if e.standing == SOLE
+            ]
+            rulings = admit(sightings, known, frame, network)
+            return list(zip(albums[name], [s.sha256 for s in sightings], rulings, strict=True))
+
+        for album in self.workers.progress(self.workers.map(rule, albums), "Storing", len(albums)):
+            for photo, sha256, (face, standing, skipped) in album:
+                entry = Entry(
+                    photo.absolute, ids[photo.person], photo.signature, sha256, standing, skipped
+                )
+                store.put_photo(entry, intake.outlines[photo.absolute], face)
+                if skipped:
+                    summary.skipped[photo.path] = skipped
+                elif photo.again and not plan.known[photo.absolute].skipped:
+                    summary.unchanged += 1
+                else:
+                    summary.added += 1
+        return set(ids.values())
+
+    def _refuse_an_empty_model(self, store: Store, summary: Enrolment, intake: Intake) -> None:
+        if not summary.added and not store.roster(verify=False).ids:
+            for path, why in {**summary.skipped, **intake.errors}.items():
+                raise FacerecError(f"no photo gave a face to enroll; {path}: {why}")
+            raise FacerecError("no photo gave a face to enroll; removed people need --person")
+
+    def _tally(self, store: Store, plan: Plan, intake: Intake, summary: Enrolment) -> None:
+        for path, entry in plan.unchanged:
+            if entry.path in intake.outlines:
+                continue
+            if entry.skipped:
+                summary.skipped[path] = entry.skipped
+            else:
+                summary.unchanged += 1
+        roster = store.roster()
+        summary.people, summary.photos = len(roster.ids), sum(roster.photos)
+        summary.skipped |= self.request.unnamed
+        summary.errors, summary.kept_out = intake.errors, sorted(plan.kept_out)
+        tried = {p.person for p in plan.pending} | {plan.names[e.person] for _, e in plan.unchanged}
+        summary.left_with_nothing = sorted(tried - set(roster.names))
+
+
+def _realign(store: Store, people: list[int]) -> None:
+    """The cascade only guesses at landmarks, and the photos may be gone: find them in the faces."""
+    for person in people:
+        for entry, arrays in store.faces(person):
+            face = keeping.from_arrays(arrays)
+            if seen := main_detection(Picture(face.pixels), yunet):
+                face.landmarks, face.confidence = seen.landmarks, seen.confidence
+                store.put_face(entry, {**keeping.to_arrays(face), "image": arrays["image"]})
+
+
+def _exists(path: str) -> bool:
+    """An empty file, as `mktemp` leaves, holds nothing to lose."""
+    return os.path.exists(path) and not (os.path.isfile(path) and os.path.getsize(path) == 0)
+
+
+def _publish(draft: str, path: str) -> None:
+    """Give a finished new model its name, unless another command has just taken it."""
+    try:
+        os.link(draft, path)
+    except OSError:  # it exists, or this file system has no hard links
+        if _exists(path):
+            raise ChangedError from None
+        os.replace(draft, path)

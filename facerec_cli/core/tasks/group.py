@@ -1,0 +1,132 @@
+"""Sort unlabelled faces into people. When unsure it splits: joining two folders is easy."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import FacerecError, UnreadableError
+from ..inputs.folders import expand
+from ..inputs.images import Picture, Source
+from ..methods.auto.method import Auto
+from ..parallel.threads import Workers
+from ..storage import serialisation as keeping
+from ..vision import weights
+from ..vision.alignment import Frame
+from ..vision.extractor import Finder
+from ..vision.sample import LIKELY
+
+NEIGHBOURS = 16
+LINK = 0.42  # the mean cosine between two groups' faces, for them to be one person
+CLEAR_LENGTH = 8.5  # shorter embeddings look alike whoever they show, so they need more
+MOST_FACES = 500_000
+
+
+@dataclass
+class Grouping:
+    sizes: list[int] = field(default_factory=list)  # of the groups, largest first
+    no_face: int = 0
+    errors: dict[str, str] = field(default_factory=dict)
+
+
+def group(
+    photos: Iterable[str | os.PathLike[str]],
+    folder: str | os.PathLike[str],
+    *,
+    main_only: bool = False,
+    detector: str = "auto",
+    workers: Workers | None = None,
+) -> Grouping:
+    """Write each face as a crop into FOLDER/person-001/ and so on."""
+    target, workers = Path(folder), workers or Workers()
+    if target.exists() and (not target.is_dir() or any(target.glob("person-*"))):
+        raise FacerecError(f"{target} would be overwritten; name a new folder with -o")
+    weights.require("group")
+    finder, frame, result = Finder.choose(detector, True, main_only), Frame(), Grouping()
+    sources = list({os.path.abspath(source.path): source for source in expand(photos)}.values())
+    if not sources:
+        raise FacerecError("no photos were found; name some images, or folders of them")
+    target.mkdir(parents=True, exist_ok=True)
+
+    def read(source: Source) -> list[tuple[Array, Array]] | UnreadableError:
+        try:
+            faces = frame.faces(finder.find(Picture(source.read())))
+        except UnreadableError as error:
+            return error
+        clear = [face for face in faces if face.declared_crop or face.confidence >= LIKELY]
+        gists = (Auto(True).gist([face], frame) for face in clear)
+        vectors = [gist * min(1.0, quality[0] / CLEAR_LENGTH) for gist, quality in gists]
+        return [
+            (v, keeping.encode(face.pixels, ".jpg")) for v, face in zip(vectors, clear, strict=True)
+        ]
+
+    with tempfile.TemporaryDirectory(dir=target, prefix=".") as scratch:
+        vectors: list[Array] = []
+        origins = []
+        results = workers.progress(workers.map(read, sources), "Reading photos", len(sources))
+        for number, faces in enumerate(results):
+            if isinstance(faces, UnreadableError):
+                result.errors[sources[number].path] = str(faces)
+                continue
+            result.no_face += not faces
+            for vector, crop in faces:
+                Path(scratch, str(len(vectors))).write_bytes(crop.tobytes())
+                vectors.append(vector)
+                origins.append(number)
+            if len(vectors) > MOST_FACES:
+                raise FacerecError(f"over the limit of {MOST_FACES:,} faces; group fewer at once")
+        groups = cluster(np.array(vectors, np.float32), origins, workers) if vectors else []
+        for rank, members in enumerate(groups, 1):
+            home = target / f"person-{rank:0{max(3, len(str(len(groups))))}}"
+            home.mkdir()
+            for place, face in enumerate(members, 1):
+                stem = Path(sources[origins[face]].path).stem[:50]
+                Path(scratch, str(face)).rename(home / f"{place:03}-{stem}.jpg")
+    result.sizes = [len(members) for members in groups]
+    return result
+
+
+def cluster(vectors: Array, origins: Sequence[int], workers: Workers) -> list[list[int]]:
+    """Average linkage along each face's nearest neighbours. Faces of one origin stay apart."""
+    groups = {face: [face] for face in range(len(vectors))}
+    photos = {face: {origin} for face, origin in enumerate(origins)}
+    home, sums = np.arange(len(vectors)), vectors.copy()
+    count = 0
+    while count != len(groups):  # again among the groups, which reach further than their faces
+        count, leaders = len(groups), list(groups)
+        means = sums[leaders] / np.array([[len(groups[g])] for g in leaders], np.float32)
+        for first, second in _links(means, workers):
+            a, b = int(home[leaders[first]]), int(home[leaders[second]])
+            if a == b or not photos[a].isdisjoint(photos[b]):
+                continue
+            if sums[a] @ sums[b] >= LINK * len(groups[a]) * len(groups[b]):
+                if len(groups[a]) < len(groups[b]):
+                    a, b = b, a
+                home[groups[b]] = a
+                sums[a] += sums[b]
+                groups[a] += groups.pop(b)
+                photos[a] |= photos.pop(b)
+    return sorted(map(sorted, groups.values()), key=lambda members: (-len(members), members))
+
+
+def _links(vectors: Array, workers: Workers) -> Iterator[list[int]]:
+    """Pairs that are near enough to try, the closest first."""
+    step = max(1, 8_000_000 // len(vectors))
+
+    def near(start: int) -> list[tuple[float, int, int]]:
+        cosines = vectors[start : start + step] @ vectors.T
+        links = []
+        for face, row in enumerate(cosines, start):
+            close = np.flatnonzero(row >= LINK)
+            nearest = close[np.argsort(-row[close])[: NEIGHBOURS + 1]].tolist()
+            links += [(-float(row[other]), face, other) for other in nearest if other != face]
+        return links
+
+    found = [np.reshape(part, (-1, 3)) for part in workers.map(near, range(0, len(vectors), step))]
+    links = np.concatenate(found)
+    for link in links[np.argsort(links[:, 0], kind="stable"), 1:].astype(int):
+        yield link.tolist()

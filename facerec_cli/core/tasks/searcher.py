@@ -1,0 +1,70 @@
+"""One method, fitted to one gallery: everything needed to answer for a picture."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ..arrays import Array, Size
+from ..errors import UnreadableError
+from ..inputs.images import Picture, Source
+from ..methods.stages import Matcher
+from ..scoring.decision import ERROR, NO_FACE, UNKNOWN, Policy, Record, unname_doubles
+from ..vision.alignment import Frame
+from ..vision.extractor import Finder, Findings, as_crop
+from ..vision.sample import Face
+
+
+class Answer(NamedTuple):
+    """The records of one input, and the face that each is about, if any."""
+
+    source: Source
+    records: list[Record]
+    faces: list[Face]
+    moment: float | None = None  # in a video, when that face was seen
+
+
+@dataclass
+class Searcher:
+    method: str
+    uses_network: bool
+    people: list[str]
+    frame: Frame
+    matcher: Matcher
+    finder: Finder
+    policy: Policy
+
+    def __post_init__(self) -> None:
+        self.threshold = self.matcher.threshold(self.policy.fpir)
+
+    def skips_detection(self, size: Size) -> bool:
+        """For what is plainly a crop, only the network has a use for landmarks."""
+        return not self.uses_network and self.frame.plainly_a_crop(size)
+
+    def faces(self, picture: Picture) -> list[Face]:
+        if self.skips_detection(picture.size):
+            return self.frame.faces(Findings(as_crop(picture), []))
+        return self.frame.faces(self.finder.find(picture))
+
+    def record(self, path: str, face: Face, scores: Array) -> Record:
+        blank = Record(path, UNKNOWN, box=face.box, method=self.method)
+        return self.policy.decide(blank, scores, self.people, self.threshold)
+
+    def failure(self, path: str, error: UnreadableError | None) -> Record:
+        status = ERROR if error else NO_FACE
+        return Record(path, status, method=self.method, error=str(error) if error else None)
+
+    def answer(self, sources: Sequence[Source]) -> list[Answer]:
+        answers = []
+        for source in sources:
+            try:
+                faces = self.faces(Picture(source.read()))
+                records = [] if faces else [self.failure(source.path, None)]
+            except UnreadableError as error:
+                faces, records = [], [self.failure(source.path, error)]
+            answers.append(Answer(source, records, faces))
+        everyone = [face for answer in answers for face in answer.faces]
+        scores = iter(self.matcher.score(everyone) if everyone else ())
+        for source, records, faces, _ in answers:
+            records += [self.record(source.path, face, next(scores)) for face in faces]
+            unname_doubles(records)
+        return answers

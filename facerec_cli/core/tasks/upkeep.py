@@ -1,0 +1,86 @@
+"""List, rename and remove the people of a model."""
+
+import os
+from collections.abc import Sequence
+from contextlib import closing
+
+from ..errors import FacerecError, not_enrolled
+from ..inputs.labels import clean_name
+from ..parallel.threads import Workers
+from ..storage.database import FORMAT
+from ..storage.model import Store
+from ..storage.staging import Staging
+from .enroll.refit import refit
+
+Path = str | os.PathLike[str]
+
+
+def people(model: Path) -> dict[str, int]:
+    """How many photos each person has."""
+    with closing(Store(os.fspath(model))) as store:
+        roster = store.roster()
+    return dict(zip(roster.names, roster.photos, strict=True))
+
+
+def info(model: Path) -> dict[str, object]:
+    with closing(Store(os.fspath(model))) as store, store.reading():
+        roster, settings = store.roster(), store.settings()
+        return {
+            "model": store.name,
+            "format": FORMAT,
+            "bytes": os.path.getsize(model),
+            "people": len(roster.ids),
+            "photos": sum(roster.photos),
+            "gallery": f"crops of {settings.frame.size}" if settings.frame.crops else "photos",
+            "weights": settings.network,
+            "methods": store.specs(),
+        }
+
+
+def rename(model: Path, old: str, new: str, *, merge: bool = False) -> list[str]:
+    """Returns a note on each stored method that no longer suits the gallery."""
+    old, new = clean_name(old), clean_name(new)
+    with closing(Store(os.fspath(model))) as store, store.writing():
+        before, person, heir = store.roster(), existing(store, old), store.find(new)
+        if heir == person:
+            return []
+        if heir and not merge:
+            raise FacerecError(f"'{new}' is already in {store.name}; add --merge to join the two")
+        store.add_former_name(old, person)
+        if heir:
+            store.redirect_former_names(person, heir)
+            store.move_photos(person, heir)
+        else:
+            store.set_name(person, new)
+        changed = {person, heir} if heir else set()
+        return refit(store, before, changed, Workers(), store.settings().network)
+
+
+def remove(model: Path, names: Sequence[str], *, workers: Workers | None = None) -> list[str]:
+    """Erase people, and all that was learned from them. Returns as `rename` does."""
+    with closing(Store(os.fspath(model))) as store:
+        with store.writing():
+            before = store.roster()
+            leaving = {existing(store, name): name for name in map(clean_name, names)}
+            for person, name in leaving.items():
+                store.add_former_name(name, person)
+                store.redirect_former_names(person, None)
+                for entry in store.entries(person):
+                    store.drop_photo(entry.path)
+            network = store.settings().network
+            notes = refit(store, before, set(leaving), workers or Workers(), network)
+        Staging(os.fspath(model)).clear()  # an interrupted enrolment may hold their faces
+        try:
+            store.run("VACUUM")  # secure_delete misses copies that were left when pages split
+        except FacerecError:
+            raise FacerecError(
+                f"{store.name}: they are removed, but there was no room to rewrite the file, so "
+                "fragments may remain; free some space and run `sqlite3 FILE VACUUM`"
+            ) from None
+        return notes
+
+
+def existing(store: Store, name: str) -> int:
+    if person := store.find(name):
+        return person
+    raise not_enrolled(name, list(store.names().values()), store.name)

@@ -1,0 +1,92 @@
+"""The two detectors. Each turns pixels into candidate faces, at the scale that it is given."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from ..arrays import Array
+from ..inputs.images import grey, rgb
+from ..parallel.threads import Spares
+from . import weights
+from .sample import CERTAIN, LIKELY, SURE, rescale
+
+# Where YuNet puts the landmarks, on average, in the square that the cascade draws.
+HAAR_LANDMARKS = np.array([(0.31, 0.39), (0.69, 0.39), (0.5, 0.6), (0.345, 0.76), (0.655, 0.76)])
+# From the cascade's votes to YuNet's scale. Shadows get up to 20 votes, and faces mostly more.
+HAAR_VOTES = ([3, 4, 14, 24, 80], [0.7, LIKELY, SURE, CERTAIN, 0.95])
+
+
+class Detection(NamedTuple):
+    points: Array  # 7 x 2: two opposite corners of the box, then the five landmarks
+    confidence: float
+    scale: float = 1.0  # of the view in which it was found
+
+    @property
+    def landmarks(self) -> Array:
+        return self.points[2:]
+
+    @property
+    def centre(self) -> Array:
+        return (self.points[0] + self.points[1]) / 2
+
+    @property
+    def extent(self) -> Array:
+        return np.abs(self.points[1] - self.points[0])
+
+    @property
+    def side(self) -> float:
+        return max(1.0, float(np.sqrt(self.extent.prod())))
+
+    def placed(self, corner: Array | float, scale: Array) -> "Detection":
+        """From a view's pixels back to those of the image."""
+        return Detection(rescale(self.points, 1 / scale) + corner, self.confidence, float(scale[0]))
+
+    def overlaps(self, other: "Detection") -> bool:
+        return bool(np.linalg.norm(self.centre - other.centre) < 0.5 * max(self.side, other.side))
+
+
+Detector = Callable[[Array], list[Detection]]
+
+
+def _make_yunet() -> cv2.FaceDetectorYN:
+    model = np.frombuffer(weights.load(weights.YUNET), np.uint8)
+    return cv2.FaceDetectorYN.create("onnx", model, np.zeros(0, np.uint8), (192, 192), 0.55)
+
+
+def _make_cascade() -> "cv2.CascadeClassifier":
+    from cv2.data import haarcascades
+
+    return cv2.CascadeClassifier(haarcascades + "haarcascade_frontalface_alt2.xml")
+
+
+_yunets = Spares(_make_yunet)
+_cascades = Spares(_make_cascade)
+
+
+def yunet(pixels: Array) -> list[Detection]:
+    bgr = cv2.cvtColor(rgb(pixels), cv2.COLOR_RGB2BGR)
+    with _yunets.borrow() as network:
+        network.setInputSize(bgr.shape[1::-1])
+        found = network.detect(bgr)[1]
+    if found is None:
+        return []
+    points = found[:, :14].reshape(-1, 7, 2).astype(float)
+    points[:, 1] += points[:, 0]
+    return [Detection(p, float(c)) for p, c in zip(points, found[:, 14], strict=True)]
+
+
+def haar(pixels: Array) -> list[Detection]:
+    margin = min(40, min(pixels.shape[:2]) // 4)  # the cascade misses a face that touches the edge
+    padded = np.pad(grey(pixels), margin, "edge")
+    with _cascades.borrow() as cascade:
+        boxes, votes = cascade.detectMultiScale2(padded, 1.12, 2, minSize=(24, 24))
+    shape = np.vstack([(0, 0), (1, 1), HAAR_LANDMARKS])
+    return [
+        Detection(shape * side + (x - margin, y - margin), float(np.interp(count, *HAAR_VOTES)))
+        for (x, y, side, _), count in zip(boxes, votes, strict=True)
+    ]
+
+
+DETECTORS: dict[str, Detector] = {"yunet": yunet, "haar": haar}
