@@ -16,9 +16,9 @@ from facerec_cli.core.evaluation.degradations import Degradation
 from facerec_cli.core.inputs.images import Picture
 from facerec_cli.core.parallel.threads import Workers
 from facerec_cli.core.vision import embedder as network
-from facerec_cli.core.vision.alignment import Frame, Outline
-from facerec_cli.core.vision.extractor import Finder
-from facerec_cli.core.vision.sample import Face
+from facerec_cli.core.vision.alignment import Alignment, CropGeometry
+from facerec_cli.core.vision.extractor import FaceExtractor
+from facerec_cli.core.vision.sample import FaceSample
 
 from .timing import SHARED
 
@@ -45,8 +45,8 @@ def half_of(person: str) -> str:
 
 @dataclass
 class FaceSet:
-    frame: Frame
-    faces: dict[str, dict[str, dict[int, Face]]]  # by condition, person and photo number
+    alignment: Alignment
+    faces: dict[str, dict[str, dict[int, FaceSample]]]  # by condition, person and photo number
 
     def people(self, half: str | None = None, photos: int = 1) -> list[str]:
         clean = self.faces["clean"]
@@ -64,7 +64,7 @@ def load(name: str, with_network: bool, cache: Path) -> FaceSet:
 
 
 def _read(name: str, with_network: bool) -> FaceSet:
-    finder = Finder.choose("auto", with_network, main_only=True)
+    extractor = FaceExtractor.choose("auto", with_network, main_only=True)
     workers, rng = Workers(), np.random.default_rng(0)
     albums = {p.name: sorted(p.iterdir()) for p in sorted((SHARED / "data" / name).iterdir())}
     photos = [(person, n) for person, album in albums.items() for n in range(len(album))]
@@ -72,19 +72,23 @@ def _read(name: str, with_network: bool) -> FaceSet:
     def picture(person, number):
         return Picture(albums[person][number].read_bytes())
 
-    found = dict(zip(photos, workers.map(lambda p: finder.find(picture(*p)), photos), strict=True))
-    frame = Frame.of(Outline.of(f.whole or f.cuts[0]) for f in found.values() if f.whole or f.cuts)
+    found = dict(
+        zip(photos, workers.map(lambda p: extractor.find(picture(*p)), photos), strict=True)
+    )
+    alignment = Alignment.of(
+        CropGeometry.of(f.whole or f.cuts[0]) for f in found.values() if f.whole or f.cuts
+    )
 
     def read(job):
         condition, person, number, degradation = job
-        faces = frame.faces(found[person, number])
+        faces = alignment.faces(found[person, number])
         if faces and degradation:
             if degradation.kind == "blur":
                 degradation = Degradation("blur", degradation.amount * faces[0].box[3] / 100)
             damaged = degradation.apply(picture(person, number), faces[0].box, seed=0)
-            faces = frame.faces(finder.find(damaged))
+            faces = alignment.faces(extractor.find(damaged))
         if faces and with_network:
-            network.embed(faces[0], frame)
+            network.embed(faces[0], alignment)
         return condition, person, number, faces
 
     jobs = [("clean", *photo, None) for photo in photos]
@@ -99,4 +103,4 @@ def _read(name: str, with_network: bool) -> FaceSet:
     for condition, person, number, faces in workers.map(read, jobs):
         if faces:
             by_condition[condition][person][number] = faces[0]
-    return FaceSet(frame, {condition: dict(faces) for condition, faces in by_condition.items()})
+    return FaceSet(alignment, {condition: dict(faces) for condition, faces in by_condition.items()})

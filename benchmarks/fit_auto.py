@@ -20,10 +20,10 @@ from scipy.special import expit, softmax
 
 from facerec_cli.core.linalg import span, unit
 from facerec_cli.core.methods.auto import nuisance
-from facerec_cli.core.methods.auto.components import EXPERTS
+from facerec_cli.core.methods.auto.components import COMPONENTS
 from facerec_cli.core.parallel.threads import Workers
-from facerec_cli.core.scoring.calibration import Prior, Tail
-from facerec_cli.core.scoring.fusion import CONSTANTS, NETWORK, Jury, Reading, jury_name
+from facerec_cli.core.scoring.calibration import ImpostorPrior, ThresholdModel
+from facerec_cli.core.scoring.fusion import CONSTANTS, NETWORK, Reading, ScoreFusion, fusion_name
 from facerec_cli.core.vision.embedder import embed
 
 from . import corpus, trials
@@ -66,31 +66,34 @@ class Search(NamedTuple):
 def fit_nuisance(scratch):
     """The strongest directions of each expert's features, over clean and degraded faces."""
     embeddings, gradients = [], []
-    features = EXPERTS["gradients"].features
+    features = COMPONENTS["gradients"].features
     for name in SETS:
         data = corpus.load(name, True, scratch)
         for condition, people in data.faces.items():
             faces = [f for p in people if half_of(p) == "fitted" for f in people[p].values()]
             weight = (4 if name == "lfw" else 1) * (4 if condition == "clean" else 1) / len(faces)
-            embeddings.append(weight**0.5 * unit(np.array([embed(f, data.frame) for f in faces])))
+            embeddings.append(
+                weight**0.5 * unit(np.array([embed(f, data.alignment) for f in faces]))
+            )
             if condition == "clean":
                 some = faces[:: len(faces) // 200]
-                gradients.append(features.album({}, some, data.frame).mean(axis=0))
+                gradients.append(features.album({}, some, data.alignment).mean(axis=0))
     strengths, axes = span(np.concatenate(embeddings), NUISANCE_DIRECTIONS + 1)
     damping = np.sqrt(1 - (strengths[-1] / strengths[:-1]) ** 2)
     return {NETWORK: axes[:-1] * damping[:, None], "gradients": span(np.array(gradients))[1]}
 
 
-def fit_priors(sets, experts):
-    priors = {NETWORK: Prior(0.0, 0.1, 3.0, 10.0)}
-    for expert in EXPERTS:
+def fit_priors(sets, components):
+    priors = {NETWORK: ImpostorPrior(0.0, 0.1, 3.0, 10.0)}
+    for component in COMPONENTS:
         tables = [
-            d.scores[expert][d.probes.half == "fitted"][:, d.albums.half == "fitted"] for d in sets
+            d.scores[component][d.probes.half == "fitted"][:, d.albums.half == "fitted"]
+            for d in sets
         ]
         mean = np.mean([np.median(table) for table in tables])
         deviation = np.mean([np.median(table.std(axis=1)) for table in tables])
-        priors[expert] = Prior(float(mean), float(deviation), 0.1, 1.0)
-    return {expert: priors[expert] for expert in experts}
+        priors[component] = ImpostorPrior(float(mean), float(deviation), 0.1, 1.0)
+    return {component: priors[component] for component in components}
 
 
 def searches(sets, priors, tiny, seed):
@@ -162,11 +165,11 @@ def fit_trust(found):
     return whiten @ best.reshape(-1, z.shape[2])
 
 
-def outcomes(jury, found):
+def outcomes(fusion, found):
     """For strangers and rightly ranked probes: their terms, log gallery size, kind and cell."""
     numbers, parts = defaultdict(lambda: len(numbers)), []
     for reading, truth, cells in found:
-        fused, weights = jury.rank(reading)
+        fused, weights = fusion.rank(reading)
         best = fused.argmax(axis=1)
         crowd = np.full(len(best), math.log(fused.shape[1]))
         cell = np.array([numbers[name] for name in cells])
@@ -175,9 +178,9 @@ def outcomes(jury, found):
     return (*map(np.concatenate, zip(*parts, strict=True)), list(numbers))
 
 
-def fit_odds(jury, found):
+def fit_odds(fusion, found):
     """Logistic regression, with strangers made dearer in each cell until few of them pass."""
-    setting, findings, crowd, genuine, cell, cells = outcomes(jury, found)
+    setting, findings, crowd, genuine, cell, cells = outcomes(fusion, found)
     ranges = [np.quantile(terms, [0.0005, 0.9995], axis=0) for terms in (setting, findings)]
     setting, findings = np.clip(setting, *ranges[0]), np.clip(findings, *ranges[1])
     x = (setting[:, :, None] * findings[:, None]).reshape(len(cell), -1).astype(np.float32)
@@ -209,14 +212,14 @@ def fit_odds(jury, found):
         price = np.clip(price * ((rate + 0.002) / (0.01 * AIM + 0.002)) ** 0.7, *PRICES)
 
     table = odds.reshape(setting.shape[1], -1).astype(float)
-    return replace(jury, odds=table, setting_range=ranges[0], findings_range=ranges[1])
+    return replace(fusion, odds=table, setting_range=ranges[0], findings_range=ranges[1])
 
 
-def fit_tail(jury, found):
+def fit_tail(fusion, found):
     """The thresholds that keep nearly every cell within its share, on fresh galleries."""
-    setting, findings, crowd, genuine, cell, cells = outcomes(jury, found)
-    setting = np.clip(setting, *jury.setting_range)
-    best = np.vecdot(setting @ jury.odds, np.clip(findings, *jury.findings_range)) - crowd
+    setting, findings, crowd, genuine, cell, cells = outcomes(fusion, found)
+    setting = np.clip(setting, *fusion.setting_range)
+    best = np.vecdot(setting @ fusion.odds, np.clip(findings, *fusion.findings_range)) - crowd
     groups = defaultdict(list)
     for number, (name, kind, size, _, condition) in enumerate(cells):
         groups[name, kind, size > 2, condition].append(best[~genuine & (cell == number)])
@@ -226,19 +229,19 @@ def fit_tail(jury, found):
         for share in (0.07, 0.01 * AIM, 0.001 * AIM)
     )
     decade = math.log(10)
-    return Tail(usual, 1.0, max((strict - usual) / decade, 1.0), (usual - loose) / decade)
+    return ThresholdModel(usual, 1.0, max((strict - usual) / decade, 1.0), (usual - loose) / decade)
 
 
-def fit_jury(sets, experts, tiny):
-    priors = fit_priors(sets, experts)
+def fit_fusion(sets, components, tiny):
+    priors = fit_priors(sets, components)
     found = list(searches(sets, priors, tiny, seed=0))
-    jury = fit_odds(Jury(priors, fit_trust(found), None, None, None, None), found)
-    tail = fit_tail(jury, searches(sets, priors, tiny, seed=1))
+    fusion = fit_odds(ScoreFusion(priors, fit_trust(found), None, None, None, None), found)
+    tail = fit_tail(fusion, searches(sets, priors, tiny, seed=1))
     # Move the odds rather than the threshold, so that all juries score on one scale.
     level = math.log(100)
-    jury.odds[0, 0] += level - tail.level - MARGINS[len(experts)]
+    fusion.odds[0, 0] += level - tail.level - MARGINS[len(components)]
     return replace(
-        jury, tail=tail._replace(level=level, per_people=PER_PEOPLE.get(len(experts), 1))
+        fusion, tail=tail._replace(level=level, per_people=PER_PEOPLE.get(len(components), 1))
     )
 
 
@@ -251,11 +254,11 @@ def plain(value):
 def main(scratch):
     np.savez(nuisance.FILE, **fit_nuisance(scratch))
     with_network, without = ([trials.load(n, net, scratch) for n in SETS] for net in (True, False))
-    jobs = {jury_name(True, False, False): (with_network, [NETWORK], None)}
+    jobs = {fusion_name(True, False, False): (with_network, [NETWORK], None)}
     for tiny in (False, True):
-        jobs[jury_name(True, True, tiny)] = (with_network, [NETWORK, *EXPERTS], tiny)
-        jobs[jury_name(False, True, tiny)] = (without, list(EXPERTS), tiny)
-    fitted = Workers().map(lambda job: asdict(fit_jury(*job)), jobs.values())
+        jobs[fusion_name(True, True, tiny)] = (with_network, [NETWORK, *COMPONENTS], tiny)
+        jobs[fusion_name(False, True, tiny)] = (without, list(COMPONENTS), tiny)
+    fitted = Workers().map(lambda job: asdict(fit_fusion(*job)), jobs.values())
     stored = plain(dict(zip(jobs, fitted, strict=True)))
     rows = re.sub(r"\[[^][{]*]", lambda row: " ".join(row[0].split()), json.dumps(stored, indent=1))
     CONSTANTS.write_text(rows + "\n")

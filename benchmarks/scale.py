@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from facerec_cli.core.linalg import unit
-from facerec_cli.core.storage.model import Entry, Store
+from facerec_cli.core.storage.model import Entry, ModelStore
 
 from .timing import facerec, header, row
 
@@ -23,7 +23,7 @@ SIZES = (10_000, 100_000)
 
 def pad(model, people):
     rng = np.random.default_rng(0)
-    with closing(Store(str(model))) as store, store.writing():
+    with closing(ModelStore(str(model))) as store, store.writing():
         before = store.roster()
         summaries = store.method("auto", before)
         _, face = store.faces(before.ids[0])[0]

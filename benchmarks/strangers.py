@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from facerec_cli.core.parallel.threads import Workers
-from facerec_cli.core.scoring.fusion import juries, jury_name
+from facerec_cli.core.scoring.fusion import fusion_name, fusions
 
 from . import trials
 from .corpus import SETS
@@ -28,11 +28,11 @@ def named(data, rows, columns, with_network):
     """At each rate. Counts all that pass the threshold, though some would be too close to call."""
     total = np.zeros(len(RATES))
     regressions = not with_network or data.name != "lfw"  # as for crops and for photos
-    pair = [juries()[jury_name(with_network, regressions, tiny)] for tiny in (False, True)]
-    bars = [max(jury.tail.threshold(fpir, len(columns)) for jury in pair) for fpir in RATES]
-    for tiny, jury in enumerate(pair):
+    pair = [fusions()[fusion_name(with_network, regressions, tiny)] for tiny in (False, True)]
+    bars = [max(fusion.tail.threshold(fpir, len(columns)) for fusion in pair) for fpir in RATES]
+    for tiny, fusion in enumerate(pair):
         if len(part := rows[data.probes.tiny[rows] == tiny]):
-            best = jury.weigh(data.evidence(part, columns)).scores.max(axis=1)
+            best = fusion.weigh(data.evidence(part, columns)).scores.max(axis=1)
             total += (best[:, None] >= bars).sum(axis=0)
     return total
 

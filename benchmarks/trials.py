@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from facerec_cli.core.methods.auto import components as experts
-from facerec_cli.core.methods.auto.nuisance import gist_of
-from facerec_cli.core.methods.features.embedding import strays
+from facerec_cli.core.methods.auto import components
+from facerec_cli.core.methods.auto.nuisance import mean_embedding_of
+from facerec_cli.core.methods.features.embedding import outliers
 from facerec_cli.core.methods.features.pixels import grey_views
 from facerec_cli.core.parallel.threads import Workers, batched
-from facerec_cli.core.scoring.fusion import NETWORK, Evidence
+from facerec_cli.core.scoring.fusion import NETWORK, ComponentScores
 from facerec_cli.core.vision.embedder import embed
 
 from . import corpus
@@ -43,16 +43,16 @@ class Trials:
 
     def add_network(self):
         (probes, self.probe_quality), (albums, self.album_quality) = (
-            map(np.array, zip(*map(gist_of, side), strict=True))
+            map(np.array, zip(*map(mean_embedding_of, side), strict=True))
             for side in (self.probe_embeddings, self.album_embeddings)
         )
         self.scores[NETWORK] = probes @ albums.T
 
     def evidence(self, rows, columns):
-        return Evidence(
-            {expert: scores[np.ix_(rows, columns)] for expert, scores in self.scores.items()},
+        return ComponentScores(
+            {component: scores[np.ix_(rows, columns)] for component, scores in self.scores.items()},
             self.probes.resolution[rows],
-            np.minimum(self.albums.photos[columns], experts.RANK),
+            np.minimum(self.albums.photos[columns], components.RANK),
             self.probe_quality[rows],
             self.album_quality[columns],
         )
@@ -95,7 +95,7 @@ def _albums(name, faces, rng):
 
 
 def _score(name, faces, with_network):
-    frame, workers = faces.frame, Workers()
+    alignment, workers = faces.alignment, Workers()
     number_of = {person: number for number, person in enumerate(faces.people())}
     albums = list(_albums(name, faces, np.random.default_rng(1)))
     probes = [
@@ -105,22 +105,30 @@ def _score(name, faces, with_network):
         if person in number_of
         for photo, face in photos.items()
     ]
-    fitted = [experts.fit_person(grey_views(a[3], frame, experts.PORTRAIT)) for a in albums]
-    sizes = [experts.coarse_size(probe[3], frame) for probe in probes]
+    fitted = [
+        components.fit_person(grey_views(a[3], alignment, components.PORTRAIT)) for a in albums
+    ]
+    sizes = [components.coarse_size(probe[3], alignment) for probe in probes]
     rows_by_size = defaultdict(list)
     for row, size in enumerate(sizes):
         rows_by_size[size].append(row)
 
-    scores = {name: np.zeros((len(probes), len(albums)), np.float32) for name in experts.EXPERTS}
+    scores = {
+        name: np.zeros((len(probes), len(albums)), np.float32) for name in components.COMPONENTS
+    }
     for size, rows in rows_by_size.items():
-        panel = experts.panel_of([experts.coarsened(p, size) if size else p for p in fitted])
+        panel = components.stack_templates(
+            [components.coarsened(p, size) if size else p for p in fitted]
+        )
 
-        def consult(batch, panel=panel):
-            portraits = grey_views([probes[row][3] for row in batch], frame, experts.PORTRAIT)
-            for expert, values in experts.consult(panel, portraits).items():
-                scores[expert][batch] = values
+        def score_components(batch, panel=panel):
+            portraits = grey_views(
+                [probes[row][3] for row in batch], alignment, components.PORTRAIT
+            )
+            for component, values in components.score_components(panel, portraits).items():
+                scores[component][batch] = values
 
-        list(workers.map(consult, batched(rows, 16)))
+        list(workers.map(score_components, batched(rows, 16)))
 
     probe_table = np.rec.fromrecords(
         [
@@ -129,7 +137,7 @@ def _score(name, faces, with_network):
                 half_of(person),
                 condition,
                 photo,
-                frame.resolution(face),
+                alignment.resolution(face),
                 bool(size),
             )
             for (person, condition, photo, face), size in zip(probes, sizes, strict=True)
@@ -146,12 +154,14 @@ def _score(name, faces, with_network):
     ]
 
     def embeddings(groups):
-        stacks = [np.array([embed(f, frame) for f in group]) for group in groups if with_network]
-        return [x[~strays(x)] for x in stacks]
+        stacks = [
+            np.array([embed(f, alignment) for f in group]) for group in groups if with_network
+        ]
+        return [x[~outliers(x)] for x in stacks]
 
     def qualities(groups):
-        portraits = (grey_views(group, frame, experts.PORTRAIT) for group in groups)
-        return np.array([experts.gist_of(each)[1] for each in portraits])
+        portraits = (grey_views(group, alignment, components.PORTRAIT) for group in groups)
+        return np.array([components.mean_embedding_of(each)[1] for each in portraits])
 
     sides = [[probe[3]] for probe in probes], [album[3] for album in albums]
     return Trials(

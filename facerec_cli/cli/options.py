@@ -95,8 +95,8 @@ def workers(jobs: int | None, scheduler: str | None = None) -> "Workers":
     from ..core.parallel.threads import Workers
 
     if scheduler:
-        from ..core.parallel.dask import Cluster
+        from ..core.parallel.dask import DaskWorkers
 
-    pool = Cluster(scheduler, jobs, progress) if scheduler else Workers(jobs, progress)
+    pool = DaskWorkers(scheduler, jobs, progress) if scheduler else Workers(jobs, progress)
     click.get_current_context().call_on_close(pool.close)
     return pool

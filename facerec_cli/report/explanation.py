@@ -12,14 +12,14 @@ from .text import printable
 
 PANEL, GAP, LINE = (168, 200), 20, 24
 CAPTIONS = ("probe", "reconstruction", "residual", "set aside as covered", "nearest photo")
-EXPERT_COLUMNS = (0, 188, 376, 752)  # left edges
+COMPONENT_COLUMNS = (0, 188, 376, 752)  # left edges
 
 
 def sheet(record: Record, why: Explanation) -> Image.Image:
     width, top = GAP + len(CAPTIONS) * (PANEL[0] + GAP), 84
     below = top + PANEL[1] + 2 * LINE + GAP
     image = Image.new(
-        "RGB", (width, below + (len(why.opinions) + bool(why.opinions)) * LINE + GAP), "white"
+        "RGB", (width, below + (len(why.components) + bool(why.components)) * LINE + GAP), "white"
     )
     draw = ImageDraw.Draw(image)
 
@@ -50,23 +50,23 @@ def sheet(record: Record, why: Explanation) -> Image.Image:
         write(left, top + PANEL[1] + 6, caption)
     write(left, top + PANEL[1] + 4 + LINE, Path(why.nearest_path).name, 13, FAINT)
 
-    if why.opinions:
+    if why.components:
         headings = ("expert", "its favourite", f"deviations above the others for {best}", "weight")
-        for left, heading in zip(EXPERT_COLUMNS, headings, strict=True):
+        for left, heading in zip(COMPONENT_COLUMNS, headings, strict=True):
             write(GAP + left, below, heading, 13, FAINT, room=360)
-    for row, opinion in enumerate(why.opinions, 1):
+    for row, view in enumerate(why.components, 1):
         y = below + row * LINE
         cells = (
-            opinion.expert,
-            opinion.favourite,
-            f"{opinion.standing:+.1f}",
-            f"{opinion.weight:.0%}",
+            view.component,
+            view.best_person,
+            f"{view.z_score:+.1f}",
+            f"{view.weight:.0%}",
         )
-        for left, cell in zip(EXPERT_COLUMNS, cells, strict=True):
+        for left, cell in zip(COMPONENT_COLUMNS, cells, strict=True):
             write(GAP + left, y, cell, room=PANEL[0])
-        start, length = GAP + EXPERT_COLUMNS[2] + 56, 20 * min(max(opinion.standing, 0), 15)
+        start, length = GAP + COMPONENT_COLUMNS[2] + 56, 20 * min(max(view.z_score, 0), 15)
         draw.rectangle(
-            (start, y + 3, start + length, y + 15), GREEN if opinion.favourite == best else AMBER
+            (start, y + 3, start + length, y + 15), GREEN if view.best_person == best else AMBER
         )
     return image
 

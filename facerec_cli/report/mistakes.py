@@ -30,7 +30,7 @@ def illustrate(
     """The worst mistakes of each result."""
     searcher = evaluation.searcher
     assert searcher
-    frame = searcher.frame
+    alignment = searcher.alignment
     portraits = {(s.name, p.person): p.path for s in evaluation.splits for p in reversed(s.gallery)}
 
     def thumbnail(key: tuple[str | None, Degradation | None]) -> str | None:
@@ -40,7 +40,7 @@ def illustrate(
             (picture,) = degraded(original, [degradation], searcher, evaluation.seed)
             faces = searcher.faces(picture)
             pixels = (
-                frame.view(faces[0], frame.size_at(HEIGHT))
+                alignment.view(faces[0], alignment.size_at(HEIGHT))
                 if faces
                 else picture.view(HEIGHT / max(picture.size))
             )

@@ -50,4 +50,4 @@ def test_an_explanation_finds_the_cover(plain_model, tmp_path):
     why = explain(search.searcher, answer.faces[0], search.album("s6"))
     assert why.covered[62:].mean() > 0.6 and why.covered[:50].mean() < 0.1
     assert why.reconstruction[62:].mean() > 80
-    assert [opinion.expert for opinion in why.opinions] == ["texture", "gradients", "pixels"]
+    assert [view.component for view in why.components] == ["texture", "gradients", "pixels"]

@@ -23,11 +23,11 @@ from ..tasks.enroll.selection import PhotoReader
 from ..tasks.identify import BATCH
 from ..tasks.searcher import Searcher
 from ..vision import weights
-from ..vision.extractor import Finder
+from ..vision.extractor import FaceExtractor
 from . import protocols, splits
 from .degradations import Degradation
 from .fitting import GalleryReader, fit
-from .probing import Finding, Prober, Reading
+from .probing import ProbeImage, Prober, ProbeResult
 from .results import Outcome, Result
 from .splits import Split
 
@@ -143,9 +143,9 @@ class _Run:
     on_scores: Callable[[Scores], None] | None
 
     def __post_init__(self) -> None:
-        reader = PhotoReader(Finder.choose(self.detector, self.network), self.network)
+        reader = PhotoReader(FaceExtractor.choose(self.detector, self.network), self.network)
         self._galleries = GalleryReader(reader, self.workers)
-        self._remembered: dict[str, Reading] | None = (
+        self._remembered: dict[str, ProbeImage] | None = (
             {} if len(self.evaluation.splits) > 1 else None
         )
         self._absent: set[str] = set()
@@ -161,23 +161,23 @@ class _Run:
     def split(self, split: Split) -> None:
         embed = any(method.uses_network for method in self.methods)
         gallery = self._galleries.gallery(split.gallery, embed)
-        finder = Finder.choose(self.detector, self.network, main_only=True)
+        extractor = FaceExtractor.choose(self.detector, self.network, main_only=True)
         searchers = [
             Searcher(
                 m.name,
                 m.uses_network,
                 gallery.people,
-                gallery.frame,
+                gallery.alignment,
                 fit(m, gallery, self.workers),
-                finder,
+                extractor,
                 self.policy,
             )
             for m in self.workers.progress(self.methods, "Fitting methods", len(self.methods))
         ]
         self.evaluation.searcher = searchers[0]
-        sightings = self._galleries.sightings
+        extractions = self._galleries.extractions
         enrolled = {
-            sightings[photo.path].sha256 for photo in split.gallery if photo.path in sightings
+            extractions[photo.path].sha256 for photo in split.gallery if photo.path in extractions
         }
         place = {person: number for number, person in enumerate(gallery.people)}
 
@@ -189,16 +189,16 @@ class _Run:
         for path, probe in zip(uses, self.workers.progress(probed, title, len(uses)), strict=True):
             if probe.sha256 in enrolled:
                 self._leaked.add(path)
-            for c, by_method in enumerate(probe.findings):
-                for m, finding in enumerate(by_method):
-                    if finding.record.error:
-                        self.evaluation.errors[path] = finding.record.error
+            for c, by_method in enumerate(probe.results):
+                for m, found in enumerate(by_method):
+                    if found.record.error:
+                        self.evaluation.errors[path] = found.record.error
                     for name, truth in uses[path]:
                         result = self._results[m, name, c]
-                        outcome = _outcome(split, truth, place, finding, searchers[m].threshold)
+                        outcome = _outcome(split, truth, place, found, searchers[m].threshold)
                         result.outcomes.append(outcome)
-                        if self.on_scores and finding.scores is not None:
-                            self.on_scores(Scores(result, outcome, gallery.people, finding.scores))
+                        if self.on_scores and found.scores is not None:
+                            self.on_scores(Scores(result, outcome, gallery.people, found.scores))
 
     def _uses(self, split: Split) -> dict[str, list[tuple[str, str | None]]]:
         """For each image, the sets that it counts in and who it shows, or None for a stranger."""
@@ -242,9 +242,9 @@ class _Run:
 
 
 def _outcome(
-    split: Split, truth: str | None, place: dict[str, int], finding: Finding, threshold: float
+    split: Split, truth: str | None, place: dict[str, int], found: ProbeResult, threshold: float
 ) -> Outcome:
-    record, scores, seconds = finding
+    record, scores, seconds = found
     best, score, rank = None, -math.inf, math.inf
     if scores is not None:
         best, score = record.candidates[0]

@@ -10,11 +10,11 @@ from ..methods.auto.method import Auto, FittedAuto, summarise
 from ..methods.recipe import FittedRecipe, Recipe
 from ..methods.stages import Gallery, Matcher
 from ..parallel.threads import Workers
-from ..storage import serialisation as keeping
+from ..storage import serialisation
 from ..tasks.enroll.refit import distinct
-from ..tasks.enroll.selection import PhotoReader, Sighting, admit
-from ..vision.alignment import Frame
-from ..vision.sample import Face
+from ..tasks.enroll.selection import ExtractedPhoto, PhotoReader, select_faces
+from ..vision.alignment import Alignment
+from ..vision.sample import FaceSample
 from .splits import albums_of
 
 
@@ -23,35 +23,35 @@ class GalleryReader:
 
     def __init__(self, reader: PhotoReader, workers: Workers) -> None:
         self._reader, self._workers = reader, workers
-        self.sightings: dict[str, Sighting] = {}
+        self.extractions: dict[str, ExtractedPhoto] = {}
         self.left_out: dict[str, str] = {}  # the reason, by path
         self.unreadable: set[str] = set()
 
     def gallery(self, photos: Sequence[Photo], embed: bool) -> Gallery:
         workers, network = self._workers, self._reader.network
-        self._read({photo.path for photo in photos} - self.sightings.keys() - self.unreadable)
-        photos = [photo for photo in photos if photo.path in self.sightings]
-        outlines = {photo.path: self.sightings[photo.path].outline() for photo in photos}
-        frame = Frame.of(filter(None, outlines.values()))
+        self._read({photo.path for photo in photos} - self.extractions.keys() - self.unreadable)
+        photos = [photo for photo in photos if photo.path in self.extractions]
+        geometries = {photo.path: self.extractions[photo.path].geometry() for photo in photos}
+        alignment = Alignment.of(filter(None, geometries.values()))
         if embed:
-            crops = [path for path, outline in outlines.items() if outline and outline.size]
+            crops = [path for path, geometry in geometries.items() if geometry and geometry.size]
             job, inputs = (
-                partial(Sighting.embedded, frame=frame),
-                [self.sightings[p] for p in crops],
+                partial(ExtractedPhoto.embedded, alignment=alignment),
+                [self.extractions[p] for p in crops],
             )
             done = workers.progress(workers.spread(job, inputs), "Describing crops", len(crops))
-            self.sightings.update(zip(crops, done, strict=True))
+            self.extractions.update(zip(crops, done, strict=True))
 
-        def album_of(album: list[Photo]) -> list[Face]:
-            sightings = [self.sightings[photo.path] for photo in album]
+        def album_of(album: list[Photo]) -> list[FaceSample]:
+            extractions = [self.extractions[photo.path] for photo in album]
             faces = []
-            for photo, sighting, ruling in zip(
-                album, sightings, admit(sightings, [], frame, network), strict=True
+            for photo, extracted, selection in zip(
+                album, extractions, select_faces(extractions, [], alignment, network), strict=True
             ):
-                if ruling.face:
-                    faces.append((sighting.sha256, keeping.from_arrays(ruling.face)))
+                if selection.face:
+                    faces.append((extracted.sha256, serialisation.from_arrays(selection.face)))
                 else:
-                    self.left_out[photo.path] = ruling.skipped or ""
+                    self.left_out[photo.path] = selection.skipped or ""
             return distinct(faces)
 
         by_person = albums_of(photos)
@@ -60,7 +60,9 @@ class GalleryReader:
         if not people:
             path, why = next(iter(self.left_out.items()))
             raise FacerecError(f"no gallery photo gave a face; {path}: {why}")
-        return Gallery(people, [len(albums[p]) for p in people], lambda n: albums[people[n]], frame)
+        return Gallery(
+            people, [len(albums[p]) for p in people], lambda n: albums[people[n]], alignment
+        )
 
     def _read(self, wanted: set[str]) -> None:
         paths, workers = sorted(wanted), self._workers
@@ -72,15 +74,17 @@ class GalleryReader:
                 self.left_out[path] = str(result)
                 self.unreadable.add(path)
             else:
-                self.sightings[path] = result
+                self.extractions[path] = result
 
 
 def fit(method: Recipe | Auto, gallery: Gallery, workers: Workers) -> Matcher:
     if isinstance(method, Recipe):
-        return FittedRecipe(method, gallery.frame, method.fit(gallery, workers))
+        return FittedRecipe(method, gallery.alignment, method.fit(gallery, workers))
     places = range(len(gallery.people))
     templates = list(
-        workers.map(lambda n: method.template(gallery.album(n), gallery.frame), places)
+        workers.map(lambda n: method.template(gallery.album(n), gallery.alignment), places)
     )
     summaries = summarise(template.summary for template in templates)
-    return FittedAuto(method, gallery.frame, summaries, [t.detail for t in templates].__getitem__)
+    return FittedAuto(
+        method, gallery.alignment, summaries, [t.detail for t in templates].__getitem__
+    )

@@ -12,12 +12,12 @@ from ..inputs.images import Picture, Source
 from ..scoring.decision import Record
 from ..tasks.searcher import Searcher
 from ..vision.embedder import embed
-from ..vision.extractor import Findings, as_crop
-from ..vision.sample import Face
+from ..vision.extractor import DetectedFaces, as_crop
+from ..vision.sample import FaceSample
 from .degradations import Degradation
 
 
-class Look:
+class DetectedProbe:
     """A probe under one condition. Holds its pixels only until the faces have been found."""
 
     def __init__(self, picture: Picture, searchers: Sequence[Searcher], reusable: bool) -> None:
@@ -26,25 +26,25 @@ class Look:
         hasty = [searcher.skips_detection(picture.size) for searcher in searchers]
         # Another split may have another frame, which this crop is not the size of.
         self._picture = picture if all(hasty) and reusable else None
-        self._crop = Findings(as_crop(picture), []) if any(hasty) else None
-        self._found = None if all(hasty) else searchers[0].finder.find(picture)
+        self._crop = DetectedFaces(as_crop(picture), []) if any(hasty) else None
+        self._found = None if all(hasty) else searchers[0].extractor.find(picture)
         self.seconds = time.thread_time() - start
 
-    def face(self, searcher: Searcher) -> Face | None:
+    def face(self, searcher: Searcher) -> FaceSample | None:
         if self._crop and searcher.skips_detection(self.size):
-            return next(iter(searcher.frame.faces(self._crop)), None)
+            return next(iter(searcher.alignment.faces(self._crop)), None)
         if self._found is None and self._picture:
-            self._found = searcher.finder.find(self._picture)
-        return next(iter(searcher.frame.faces(self._found)), None) if self._found else None
+            self._found = searcher.extractor.find(self._picture)
+        return next(iter(searcher.alignment.faces(self._found)), None) if self._found else None
 
 
-class Reading(NamedTuple):
+class ProbeImage(NamedTuple):
     sha256: bytes
-    looks: list[Look]  # by condition
+    conditions: list[DetectedProbe]  # by condition
     seconds: float
 
 
-class Finding(NamedTuple):
+class ProbeResult(NamedTuple):
     record: Record
     scores: Array | None
     seconds: float
@@ -52,7 +52,7 @@ class Finding(NamedTuple):
 
 class Probed(NamedTuple):
     sha256: bytes
-    findings: list[list[Finding]]  # by condition, then by method
+    results: list[list[ProbeResult]]  # by condition, then by method
 
 
 @dataclass
@@ -60,7 +60,7 @@ class Prober:
     searchers: list[Searcher]
     conditions: Sequence[Degradation | None]
     seed: int
-    remembered: dict[str, Reading] | None  # by path, where later splits will ask again
+    remembered: dict[str, ProbeImage] | None  # by path, where later splits will ask again
 
     def __call__(self, sources: Sequence[Source]) -> list[Probed]:
         readings = [self._read(source) for source in sources]
@@ -70,13 +70,13 @@ class Prober:
         ]
         return [
             Probed(
-                reading.sha256 if isinstance(reading, Reading) else b"",
-                [[findings[n] for findings in by_method] for by_method in table],
+                reading.sha256 if isinstance(reading, ProbeImage) else b"",
+                [[results[n] for results in by_method] for by_method in table],
             )
             for n, reading in enumerate(readings)
         ]
 
-    def _read(self, source: Source) -> Reading | UnreadableError:
+    def _read(self, source: Source) -> ProbeImage | UnreadableError:
         if self.remembered and source.path in self.remembered:
             return self.remembered[source.path]
         try:
@@ -84,10 +84,13 @@ class Prober:
             picture = Picture(content)
             seconds = time.thread_time() - start
             pictures = degraded(picture, self.conditions, self.searchers[0], self.seed)
-            looks = [Look(each, self.searchers, self.remembered is not None) for each in pictures]
+            conditions = [
+                DetectedProbe(each, self.searchers, self.remembered is not None)
+                for each in pictures
+            ]
         except UnreadableError as error:
             return error
-        reading = Reading(hashlib.sha256(content).digest(), looks, seconds)
+        reading = ProbeImage(hashlib.sha256(content).digest(), conditions, seconds)
         if self.remembered is not None:
             self.remembered[source.path] = reading
         return reading
@@ -96,39 +99,41 @@ class Prober:
         self,
         searcher: Searcher,
         sources: Sequence[Source],
-        readings: list[Reading | UnreadableError],
+        readings: list[ProbeImage | UnreadableError],
         condition: int,
-    ) -> list[Finding]:
-        looks = [r.looks[condition] if isinstance(r, Reading) else None for r in readings]
-        faces = [look.face(searcher) if look else None for look in looks]
+    ) -> list[ProbeResult]:
+        conditions = [
+            r.conditions[condition] if isinstance(r, ProbeImage) else None for r in readings
+        ]
+        faces = [probe.face(searcher) if probe else None for probe in conditions]
         present = [face for face in faces if face]
         for face in present if searcher.uses_network else ():
-            embed(face, searcher.frame)
+            embed(face, searcher.alignment)
         start = time.thread_time()
         scores = iter(searcher.matcher.score(present) if present else ())
         scoring = (time.thread_time() - start) / len(sources)
 
-        findings = []
+        results = []
         for source, reading, found in zip(sources, readings, faces, strict=True):
             if isinstance(reading, UnreadableError):
-                findings.append(Finding(searcher.failure(source.path, reading), None, 0.0))
+                results.append(ProbeResult(searcher.failure(source.path, reading), None, 0.0))
                 continue
             # What this method would have spent alone.
-            seconds, look = reading.seconds + scoring, reading.looks[condition]
-            seconds += 0 if searcher.skips_detection(look.size) else look.seconds
+            seconds, probe = reading.seconds + scoring, reading.conditions[condition]
+            seconds += 0 if searcher.skips_detection(probe.size) else probe.seconds
             if found is None:
-                findings.append(Finding(searcher.failure(source.path, None), None, seconds))
+                results.append(ProbeResult(searcher.failure(source.path, None), None, seconds))
             else:
                 row: Array = next(scores)
                 seconds += found.network_seconds * searcher.uses_network
-                findings.append(Finding(searcher.record(source.path, found, row), row, seconds))
-        return findings
+                results.append(ProbeResult(searcher.record(source.path, found, row), row, seconds))
+        return results
 
 
 def degraded(
     picture: Picture, conditions: Sequence[Degradation | None], searcher: Searcher, seed: int
 ) -> list[Picture]:
     """The damage goes on the main face: for a crop, that is the whole image."""
-    faces = searcher.frame.faces(searcher.finder.find(picture)) if any(conditions) else []
+    faces = searcher.alignment.faces(searcher.extractor.find(picture)) if any(conditions) else []
     box = faces[0].box if faces else None
     return [each.apply(picture, box, seed) if each else picture for each in conditions]

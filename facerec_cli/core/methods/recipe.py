@@ -10,9 +10,9 @@ from ..arrays import Array, Arrays, nest, part_of
 from ..errors import UnfitError, counted
 from ..parallel.threads import Workers, batched
 from ..scoring import calibration
-from ..scoring.calibration import GENERAL_TAIL, Prior, Tail
-from ..vision.alignment import Frame
-from ..vision.sample import Face
+from ..scoring.calibration import GENERAL_THRESHOLDS, ImpostorPrior, ThresholdModel
+from ..vision.alignment import Alignment
+from ..vision.sample import FaceSample
 from .stages import Classifier, Features, Gallery, Projection, Stage
 
 CALIBRATION_FACES = 128
@@ -30,7 +30,7 @@ class Recipe:
     classifier: Classifier
     projection: Projection | None = None
     stage_names: str = ""  # as a SPEC spells them, where it can
-    prior: Prior | None = None
+    prior: ImpostorPrior | None = None
 
     def __post_init__(self) -> None:
         if self.projection and self.classifier.regresses:
@@ -69,7 +69,7 @@ class Recipe:
         learned = self.features.fit(gallery)
 
         def describe(person: int) -> Array:
-            album = self.features.album(learned, gallery.album(person), gallery.frame)
+            album = self.features.album(learned, gallery.album(person), gallery.alignment)
             if album[0].size * sum(gallery.photos) > MOST_VALUES:
                 raise UnfitError(f"{self.name} would need over 1 GB here; use a smaller size")
             return album
@@ -87,7 +87,7 @@ class Recipe:
 
     def _calibrate(self, fitted: Arrays, albums: list[Array], workers: Workers) -> Arrays:
         """Search for gallery faces with their own person left out."""
-        evidence = {"advantage": np.zeros(len(albums)), "tail": np.array(GENERAL_TAIL)}
+        evidence = {"advantage": np.zeros(len(albums)), "tail": np.array(GENERAL_THRESHOLDS)}
         if len(albums) < calibration.FEWEST_TO_COMPARE:
             return evidence
         # One photo of each person in turn, in an order that owes nothing to their names.
@@ -103,10 +103,10 @@ class Recipe:
         scores = np.concatenate(list(workers.map(search, batched(picks, 32))))
         own = np.array(picks)[:, 0]
         photos = np.minimum([len(album) for album in albums], 16)
-        evidence["advantage"] = calibration.advantages(scores, own, photos)
+        evidence["advantage"] = calibration.sample_count_bias(scores, own, photos)
         strangers = calibration.without_own(scores - evidence["advantage"], own)
         if self.prior or strangers.shape[1] >= calibration.FEWEST_TO_COMPARE:
-            tail = calibration.observed_tail(calibration.surprise(strangers, self.prior))
+            tail = calibration.fit_thresholds(calibration.t_norm(strangers, self.prior))
             evidence["tail"] = np.array(tail)
         return evidence
 
@@ -114,24 +114,24 @@ class Recipe:
 @dataclass(frozen=True)
 class FittedRecipe:
     recipe: Recipe
-    frame: Frame
+    alignment: Alignment
     state: Arrays
 
-    def raw_scores(self, faces: Sequence[Face]) -> Array:
+    def raw_scores(self, faces: Sequence[FaceSample]) -> Array:
         recipe = self.recipe
-        x = recipe.features.extract(part_of(self.state, "features"), faces, self.frame)
+        x = recipe.features.extract(part_of(self.state, "features"), faces, self.alignment)
         if recipe.projection:
             x = recipe.projection.apply(part_of(self.state, "projection"), x)
         return recipe.classifier.score(part_of(self.state, "classifier"), x)
 
-    def score(self, faces: Sequence[Face]) -> Array:
+    def score(self, faces: Sequence[FaceSample]) -> Array:
         fair = self.raw_scores(faces) - self.state["calibration.advantage"]
-        return calibration.surprise(fair, self.recipe.prior)
+        return calibration.t_norm(fair, self.recipe.prior)
 
     def threshold(self, fpir: float) -> float:
         people = len(self.state["calibration.advantage"])
         if self.recipe.prior is None and people < calibration.FEWEST_TO_COMPARE:
             return math.inf
-        tails = GENERAL_TAIL, Tail(*self.state["calibration.tail"].tolist())
-        caution = 1 + sum(stage.caution for stage in self.recipe.stages)
-        return caution * max(tail.threshold(fpir, people) for tail in tails)
+        tails = GENERAL_THRESHOLDS, ThresholdModel(*self.state["calibration.tail"].tolist())
+        threshold_margin = 1 + sum(stage.threshold_margin for stage in self.recipe.stages)
+        return threshold_margin * max(tail.threshold(fpir, people) for tail in tails)

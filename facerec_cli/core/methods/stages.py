@@ -9,16 +9,18 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol
 
 from ..arrays import Array, Arrays, Size
-from ..vision.alignment import Frame
-from ..vision.sample import Face
+from ..vision.alignment import Alignment
+from ..vision.sample import FaceSample
 
 
 @dataclass(frozen=True)
 class Gallery:
     people: list[str]
     photos: list[int]  # how many each has
-    album: Callable[[int], list[Face]]  # by the person's place in `people`; may read from disk
-    frame: Frame
+    album: Callable[
+        [int], list[FaceSample]
+    ]  # by the person's place in `people`; may read from disk
+    alignment: Alignment
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class Stage:
     needs: ClassVar[Needs] = Needs()
     # The share by which thresholds rise. A stage that learns from the gallery's faces finds them
     # easier to reject than real strangers. `benchmarks/methods.py` checks these.
-    caution: ClassVar[float] = 0.0
+    threshold_margin: ClassVar[float] = 0.0
 
 
 @dataclass(frozen=True)
@@ -63,19 +65,19 @@ class Features(Stage):
     def fit(self, gallery: Gallery) -> Arrays:
         return {}
 
-    def extract(self, state: Arrays, faces: Sequence[Face], frame: Frame) -> Array:
+    def extract(self, state: Arrays, faces: Sequence[FaceSample], alignment: Alignment) -> Array:
         """One float32 sample for each face."""
         raise NotImplementedError
 
-    def album(self, state: Arrays, faces: Sequence[Face], frame: Frame) -> Array:
+    def album(self, state: Arrays, faces: Sequence[FaceSample], alignment: Alignment) -> Array:
         """The samples that stand for one person's photos."""
-        return self.extract(state, faces, frame)
+        return self.extract(state, faces, alignment)
 
 
 @dataclass(frozen=True)
 class Projection(Stage):
     needs: ClassVar[Needs] = Needs(most_faces=5_000)
-    caution: ClassVar[float] = 0.5
+    threshold_margin: ClassVar[float] = 0.5
 
     def fit(self, albums: Sequence[Array]) -> Arrays:
         raise NotImplementedError
@@ -110,7 +112,7 @@ class Classifier(Stage):
 class Matcher(Protocol):
     """A method, fitted to a gallery."""
 
-    def score(self, faces: Sequence[Face]) -> Array:
+    def score(self, faces: Sequence[FaceSample]) -> Array:
         """Faces x people: a surprise in nats, as `calibration` describes."""
 
     def threshold(self, fpir: float) -> float:

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from ..arrays import Size
 from ..errors import FacerecError, UnfitError
-from ..scoring.calibration import Prior
-from .classifiers.centre import Centre
+from ..scoring.calibration import ImpostorPrior
+from .classifiers.centre import MeanCosine
 from .classifiers.glrc import Generalised
 from .classifiers.huber import Huber
 from .classifiers.lrc import Regression
@@ -45,7 +45,7 @@ class Row(NamedTuple):
     is_method: bool = True  # `--method all` includes it
 
 
-SFACE_STRANGERS = Prior(mean=0.11, deviation=0.091, mean_weight=4, deviation_weight=1)
+SFACE_STRANGERS = ImpostorPrior(mean=0.11, deviation=0.091, mean_weight=4, deviation_weight=1)
 AUTO = "The default: a network and three regressions, weighed"
 
 TABLE = {
@@ -72,7 +72,7 @@ TABLE = {
     "pixels": Row(Pixels(), "The grey image", is_method=False),
     "colour": Row(Colour(), "The three colour channels", is_method=False),
     "nearest": Row(Nearest(), "The nearest gallery photo", is_method=False),
-    "centre": Row(Centre(), "The cosine to each person's mean", is_method=False),
+    "centre": Row(MeanCosine(), "The cosine to each person's mean", is_method=False),
 }
 SPELLINGS = {"ipcr": "ipcrc", "tlr": "tlrc", "ridge": "rr", "color": "colour", "lambda": "penalty"}
 

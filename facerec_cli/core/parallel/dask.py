@@ -41,7 +41,7 @@ def _run(job: str, item: Any) -> Any:
     return plugin.work(item)
 
 
-class Cluster(Workers):
+class DaskWorkers(Workers):
     """Reading and searching go to the cluster; fitting and video stay on this machine."""
 
     def __init__(

@@ -94,7 +94,7 @@ def in_order(submit: Callable[[T], Any], items: Iterable[T], ahead: int) -> Iter
         room.release()
 
 
-class Spares(Generic[T]):
+class InstancePool(Generic[T]):
     """Instances of something that serves one thread at a time, made only when all are busy."""
 
     def __init__(self, make: Callable[[], T]) -> None:
@@ -109,12 +109,12 @@ class Spares(Generic[T]):
     @contextmanager
     def borrow(self) -> Iterator[T]:
         try:
-            spare = self._idle.pop()
+            idle = self._idle.pop()
         except IndexError:
-            spare = Future()
-            spare.set_result(self._make())
-        instance = spare.result()
+            idle = Future()
+            idle.set_result(self._make())
+        instance = idle.result()
         try:
             yield instance
         finally:
-            self._idle.append(spare)
+            self._idle.append(idle)

@@ -3,7 +3,7 @@
 Raw scores do not carry from one probe or gallery to another, so each is first compared with the
 same probe's scores for the other people: its cohort. The result is a surprise, in nats: a given
 stranger scores above s against a given person about once in eˢ times. Searching N people at a
-false-positive rate f then takes a threshold near log(N / f), and a `Tail` corrects that line.
+false-positive rate f then takes a threshold near log(N / f), which a `ThresholdModel` corrects.
 """
 
 import math
@@ -18,7 +18,7 @@ USUAL_FPIR = 0.01
 FEWEST_TO_COMPARE = 3
 
 
-class Prior(NamedTuple):
+class ImpostorPrior(NamedTuple):
     """What strangers score, known beforehand, and how many people in a cohort each is worth."""
 
     mean: float
@@ -27,7 +27,7 @@ class Prior(NamedTuple):
     deviation_weight: float
 
 
-class Tail(NamedTuple):
+class ThresholdModel(NamedTuple):
     """The threshold for one person at 1%, and how it grows with the log of each."""
 
     level: float
@@ -36,7 +36,7 @@ class Tail(NamedTuple):
     looser: float
 
     @classmethod
-    def line(cls, shift: float, slope: float) -> "Tail":
+    def line(cls, shift: float, slope: float) -> "ThresholdModel":
         return cls(shift - slope * math.log(USUAL_FPIR), slope, slope, slope)
 
     def threshold(self, fpir: float, people: int) -> float:
@@ -44,10 +44,12 @@ class Tail(NamedTuple):
         return self.level + self.per_people * math.log(people) + slope * math.log(USUAL_FPIR / fpir)
 
 
-GENERAL_TAIL = Tail.line(-0.5, 1.25)  # real scores have a heavier tail than normal ones
+GENERAL_THRESHOLDS = ThresholdModel.line(
+    -0.5, 1.25
+)  # real scores have a heavier tail than normal ones
 
 
-def cohort(scores: Array, prior: Prior) -> tuple[Array, Array]:
+def cohort(scores: Array, prior: ImpostorPrior) -> tuple[Array, Array]:
     """For each probe, the mean and deviation of its scores for everyone but the best person."""
     others = scores.shape[1] - 1
     best = scores.max(axis=1, keepdims=True)
@@ -58,7 +60,7 @@ def cohort(scores: Array, prior: Prior) -> tuple[Array, Array]:
     return mean, np.sqrt(spread / (max(others - 1, 0) + prior.deviation_weight))
 
 
-def surprise(scores: Array, prior: Prior | None = None) -> Array:
+def t_norm(scores: Array, prior: ImpostorPrior | None = None) -> Array:
     """Probes x people. With no prior this is Grubbs's test for one outlier."""
     if prior is not None:
         mean, _ = cohort(scores, prior)
@@ -67,7 +69,7 @@ def surprise(scores: Array, prior: Prior | None = None) -> Array:
     elif scores.shape[1] < FEWEST_TO_COMPARE:
         z = scores - scores.mean(axis=1, keepdims=True)
     else:
-        mean, deviation = cohort(scores, Prior(0, 0, 0, 0))
+        mean, deviation = cohort(scores, ImpostorPrior(0, 0, 0, 0))
         freedom = scores.shape[1] - 2
         t = (scores - mean) / (deviation * math.sqrt(1 + 1 / (freedom + 1)))
         # Wallace's approximation (1959) takes Student's t to the normal deviate as rare.
@@ -87,7 +89,7 @@ def without_own(scores: Array, own: Array) -> Array:
     return scores[np.arange(scores.shape[1]) != own[:, None]].reshape(len(scores), -1)
 
 
-def advantages(scores: Array, own: Array, photos: Array) -> Array:
+def sample_count_bias(scores: Array, own: Array, photos: Array) -> Array:
     """How much better each person fits strangers for having more photos than the others."""
     others = np.arange(scores.shape[1]) != own[:, None]
     size = np.broadcast_to(np.log(photos), scores.shape)
@@ -99,9 +101,11 @@ def advantages(scores: Array, own: Array, photos: Array) -> Array:
     return max(gain, 0.0) * np.log(photos / photos.min())
 
 
-def observed_tail(surprises: Array) -> Tail:
+def fit_thresholds(normalised: Array) -> ThresholdModel:
     """The line through the upper half of what the gallery's own strangers scored at best."""
-    best = np.sort(surprises.max(axis=1))
+    best = np.sort(normalised.max(axis=1))
     middle, upper = best[len(best) // 2], best[len(best) // 2 :]
-    slope = ((upper - middle).sum() + 10 * GENERAL_TAIL.stricter) / (len(upper) + 9)
-    return Tail.line(float(middle - slope * math.log(2 * surprises.shape[1])), float(slope))
+    slope = ((upper - middle).sum() + 10 * GENERAL_THRESHOLDS.stricter) / (len(upper) + 9)
+    return ThresholdModel.line(
+        float(middle - slope * math.log(2 * normalised.shape[1])), float(slope)
+    )

@@ -13,7 +13,7 @@ from .calibration import USUAL_FPIR
 
 MATCH, UNKNOWN, NO_FACE, ERROR = "match", "unknown", "no_face", "error"
 CLOSE_SHARE, CLOSE_NATS = 0.35, 3.0  # a lead below the larger of these is too close to call
-SECOND_SIGHTING = 5.0  # nats above the threshold, to name someone twice in one image
+SECOND_MATCH = 5.0  # nats above the threshold, to name someone twice in one image
 
 
 class Candidate(NamedTuple):
@@ -76,6 +76,6 @@ def unname_doubles(records: list[Record]) -> None:
     named: set[str | None] = set()
     for record in sorted(records, key=lambda record: -(record.score or 0)):
         if record.person is not None and record.score is not None and record.threshold is not None:
-            if record.person in named and record.score < record.threshold + SECOND_SIGHTING:
+            if record.person in named and record.score < record.threshold + SECOND_MATCH:
                 record.status, record.person = UNKNOWN, None
             named.add(record.person)

@@ -12,14 +12,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array, Arrays
-from .calibration import Prior, Tail, cohort
+from .calibration import ImpostorPrior, ThresholdModel, cohort
 
 CONSTANTS = Path(__file__).with_name("juries.json")
 NETWORK = "sface"
 MINUTE = 16  # rows of pixels
 
 
-class Evidence(NamedTuple):
+class ComponentScores(NamedTuple):
     """What is known about some probes and the people that they are compared with."""
 
     scores: Arrays  # by expert: probes x people
@@ -30,35 +30,35 @@ class Evidence(NamedTuple):
     cohort: Arrays | None = None  # scores for ordinary people, where `scores` is of a shortlist
 
 
-class Verdict(NamedTuple):
+class FusedScores(NamedTuple):
     scores: Array  # probes x people: log odds against a stranger
-    experts: list[str]
+    components: list[str]
     # Probes x experts: each one's own best person, its z for the jury's, and its weight.
-    favourites: Array
-    standings: Array
+    best_people: Array
+    z_scores: Array
     weights: Array
 
 
 class Reading(NamedTuple):
     """Evidence on common scales."""
 
-    evidence: Evidence
+    evidence: ComponentScores
     z: Array  # probes x people x experts: deviations above the probe's cohort
     lead: Array  # the same, in deviations of a usual cohort
     strength: Array  # the raw score
     crowd: Array  # probes x experts: the cohort's raw score
 
     @classmethod
-    def of(cls, evidence: Evidence, priors: dict[str, Prior]) -> "Reading":
+    def of(cls, evidence: ComponentScores, priors: dict[str, ImpostorPrior]) -> "Reading":
         z, lead, strength, crowd = [], [], [], []
-        for expert, prior in priors.items():
-            scores = evidence.scores[expert]
-            ordinary = (evidence.cohort or evidence.scores)[expert]
+        for component, prior in priors.items():
+            scores = evidence.scores[component]
+            ordinary = (evidence.cohort or evidence.scores)[component]
             mean, deviation = (x.astype(np.float32) for x in cohort(ordinary, prior))
             z.append(_softened((scores - mean) / deviation))
             lead.append(_softened((scores - mean) / prior.deviation))
-            strength.append(_scaled(expert, scores))
-            crowd.append(_scaled(expert, mean[:, 0]))
+            strength.append(_scaled(component, scores))
+            crowd.append(_scaled(component, mean[:, 0]))
         return cls(evidence, *(np.stack(each, axis=-1) for each in (z, lead, strength, crowd)))
 
     def setting(self, photos: Array | float, quality: Array) -> Array:
@@ -93,25 +93,25 @@ def _softened(z: Array) -> Array:
     return 6 * np.arcsinh(z / 6)
 
 
-def _scaled(expert: str, scores: Array) -> Array:
-    return 5 * scores if expert == NETWORK else np.log(np.maximum(scores, 0) + 0.02) + 2
+def _scaled(component: str, scores: Array) -> Array:
+    return 5 * scores if component == NETWORK else np.log(np.maximum(scores, 0) + 0.02) + 2
 
 
 @dataclass(frozen=True)
-class Jury:
-    priors: dict[str, Prior]  # by expert
+class ScoreFusion:
+    priors: dict[str, ImpostorPrior]  # by expert
     trust: Array  # terms x experts
     odds: Array  # circumstances x findings
     # The range of each term in the fit. A linear model says nothing of what lies beyond it.
     setting_range: Array
     findings_range: Array
-    tail: Tail
+    tail: ThresholdModel
 
     def rank(self, reading: Reading) -> tuple[Array, Array]:
         weights = np.logaddexp(0, reading.trust_terms() @ self.trust) + 1e-6
         return np.einsum("npe,ne->np", reading.z, weights.astype(np.float32)), weights
 
-    def weigh(self, evidence: Evidence) -> Verdict:
+    def weigh(self, evidence: ComponentScores) -> FusedScores:
         reading = Reading.of(evidence, self.priors)
         fused, weights = self.rank(reading)
         best = fused.argmax(axis=1)
@@ -119,23 +119,26 @@ class Jury:
         setting = np.clip(setting, *self.setting_range)
         odds = np.vecdot(setting @ self.odds, np.clip(findings, *self.findings_range))
         scores = fused + (odds - fused.max(axis=1))[:, None]
-        standings = reading.z[np.arange(len(best)), best]
-        return Verdict(scores, list(self.priors), reading.z.argmax(axis=1), standings, weights)
+        z_scores = reading.z[np.arange(len(best)), best]
+        return FusedScores(scores, list(self.priors), reading.z.argmax(axis=1), z_scores, weights)
 
 
-def jury_name(network: bool, regressions: bool, tiny: bool) -> str:
+def fusion_name(network: bool, regressions: bool, tiny: bool) -> str:
     if not regressions:
         return "network"
     return ("all" if network else "regressions") + (", tiny" if tiny else "")
 
 
 @cache
-def juries() -> dict[str, Jury]:
+def fusions() -> dict[str, ScoreFusion]:
     return {
-        name: Jury(
-            priors={expert: Prior(*prior) for expert, prior in jury.pop("priors").items()},
-            tail=Tail(*jury.pop("tail")),
-            **{key: np.array(values) for key, values in jury.items()},
+        name: ScoreFusion(
+            priors={
+                component: ImpostorPrior(*prior)
+                for component, prior in fusion.pop("priors").items()
+            },
+            tail=ThresholdModel(*fusion.pop("tail")),
+            **{key: np.array(values) for key, values in fusion.items()},
         )
-        for name, jury in json.loads(CONSTANTS.read_bytes()).items()
+        for name, fusion in json.loads(CONSTANTS.read_bytes()).items()
     }

@@ -44,7 +44,7 @@ class ChangedError(FacerecError):
     """Another process changed the model since this one last looked."""
 
 
-class ModelFile:
+class Database:
     """One connection, which any thread may use."""
 
     def __init__(self, path: str, shown_as: str | None = None, create: bool = False) -> None:

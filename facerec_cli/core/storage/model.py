@@ -9,13 +9,13 @@ import numpy as np
 
 from ..arrays import Arrays, Size, nest, part_of
 from ..errors import UnfitError
-from ..vision.alignment import Frame, Outline
-from .database import ModelFile
+from ..vision.alignment import Alignment, CropGeometry
+from .database import Database
 from .packing import DamageError, pack, unpack
 
 
 class Settings(NamedTuple):
-    frame: Frame
+    alignment: Alignment
     network: bool  # enrolled with the weights
     salt: bytes
     roster_hash: bytes
@@ -37,7 +37,7 @@ class Entry(NamedTuple):
     person: int
     signature: str  # its size and times when it was read
     sha256: bytes
-    standing: str  # how its face was picked: see `admission`
+    status: str  # how its face was picked: see `admission`
     skipped: str | None
 
 
@@ -51,7 +51,7 @@ def _decode(name: bytes) -> str:
     return name.decode("utf-8", "surrogateescape")
 
 
-class Store(ModelFile):
+class ModelStore(Database):
     def unpack(self, blob: object, seal: str) -> Arrays:
         with self._errors():
             return unpack(blob, seal)
@@ -62,13 +62,13 @@ class Store(ModelFile):
 
     def settings(self) -> Settings:
         arrays = self._arrays("SELECT arrays FROM settings", (), "settings")
-        frame = Frame.from_arrays(part_of(arrays, "frame"))
+        alignment = Alignment.from_arrays(part_of(arrays, "frame"))
         salt, roster = arrays["salt"].tobytes(), arrays["roster"].tobytes()
-        return Settings(frame, bool(arrays["network"]), salt, roster)
+        return Settings(alignment, bool(arrays["network"]), salt, roster)
 
     def put_settings(self, settings: Settings) -> None:
         arrays = {
-            **nest(frame=settings.frame.to_arrays()),
+            **nest(frame=settings.alignment.to_arrays()),
             "network": np.array(settings.network),
             "salt": np.frombuffer(settings.salt, np.uint8),
             "roster": np.frombuffer(settings.roster_hash, np.uint8),
@@ -142,13 +142,13 @@ class Store(ModelFile):
             raise self.damaged("a path is missing")
         return [Entry(os.fsdecode(path), *rest) for path, *rest in rows]
 
-    def put_photo(self, entry: Entry, outline: Outline | None, face: Arrays | None) -> None:
+    def put_photo(self, entry: Entry, geometry: CropGeometry | None, face: Arrays | None) -> None:
         self.drop_photo(entry.path)
         ((photo,),) = self.run(
             "INSERT INTO photos VALUES (NULL, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
             os.fsencode(entry.path),
             *entry[1:],
-            outline and _pack_outline(outline),
+            geometry and _pack_geometry(geometry),
         )
         if face is not None:
             self.run("INSERT INTO faces VALUES (?, ?)", photo, pack(face, f"face {entry.person}"))
@@ -188,10 +188,10 @@ class Store(ModelFile):
                 for path, *rest, blob in rows
             ]
 
-    def outlines(self) -> Iterator[tuple[str, Outline]]:
+    def geometries(self) -> Iterator[tuple[str, CropGeometry]]:
         for path, blob in self.run("SELECT path, outline FROM photos WHERE outline IS NOT NULL"):
-            outline = _unpack_outline(self.unpack(blob, "outline")) if blob else Outline()
-            yield os.fsdecode(path), outline
+            geometry = _unpack_geometry(self.unpack(blob, "outline")) if blob else CropGeometry()
+            yield os.fsdecode(path), geometry
 
     def template(self, person: int) -> Arrays:
         sql = "SELECT arrays FROM templates WHERE person = ?"
@@ -227,14 +227,14 @@ def name_hash(name: str, salt: bytes) -> bytes:
     return hashlib.sha256(salt + _encode(name)).digest()
 
 
-def _pack_outline(outline: Outline) -> bytes:
-    if outline.size is None:
+def _pack_geometry(geometry: CropGeometry) -> bytes:
+    if geometry.size is None:
         return b""
-    landmarks = np.zeros((0, 2)) if outline.landmarks is None else outline.landmarks
-    shape = np.array([*outline.size, outline.declared_crop])
+    landmarks = np.zeros((0, 2)) if geometry.landmarks is None else geometry.landmarks
+    shape = np.array([*geometry.size, geometry.declared_crop])
     return pack({"shape": shape, "landmarks": landmarks}, "outline")
 
 
-def _unpack_outline(arrays: Arrays) -> Outline:
+def _unpack_geometry(arrays: Arrays) -> CropGeometry:
     (height, width, declared), landmarks = arrays["shape"].tolist(), arrays["landmarks"]
-    return Outline(Size(height, width), landmarks if len(landmarks) else None, bool(declared))
+    return CropGeometry(Size(height, width), landmarks if len(landmarks) else None, bool(declared))

@@ -7,9 +7,9 @@ import numpy as np
 
 from ..arrays import Array, Arrays
 from ..inputs.images import Box
-from ..vision.alignment import Frame
+from ..vision.alignment import Alignment
 from ..vision.embedder import embed, view_key
-from ..vision.sample import Face
+from ..vision.sample import FaceSample
 
 
 def encode(pixels: Array, suffix: str) -> Array:
@@ -17,7 +17,7 @@ def encode(pixels: Array, suffix: str) -> Array:
     return cv2.imencode(suffix, _swap_red_and_blue(pixels), quality)[1]
 
 
-def to_arrays(face: Face) -> Arrays:
+def to_arrays(face: FaceSample) -> Arrays:
     return {
         # A cut comes from a photo that was compressed before; a crop is data that must stay exact.
         "image": encode(face.pixels, ".png" if face.whole else ".jpg"),
@@ -27,16 +27,16 @@ def to_arrays(face: Face) -> Arrays:
     }
 
 
-def embedding_arrays(face: Face, frame: Frame) -> Arrays:
+def embedding_arrays(face: FaceSample, alignment: Alignment) -> Arrays:
     """Kept with the face, since it costs more than all else together."""
-    view = np.frombuffer(view_key(face, frame), float)
-    return {"embedding": embed(face, frame), "embedded_in": view}
+    view = np.frombuffer(view_key(face, alignment), float)
+    return {"embedding": embed(face, alignment), "embedded_in": view}
 
 
-def from_arrays(arrays: Arrays) -> Face:
+def from_arrays(arrays: Arrays) -> FaceSample:
     pixels = cast(Array, cv2.imdecode(arrays["image"], cv2.IMREAD_UNCHANGED))
     confidence, whole, declared_crop, prominence = arrays["traits"].tolist()
-    return Face(
+    return FaceSample(
         _swap_red_and_blue(pixels),
         arrays["landmarks"] if len(arrays["landmarks"]) else None,
         cast(Box, tuple(arrays["box"].tolist())),

@@ -11,17 +11,17 @@ from ..methods.classifiers.trimmed import Trimmed
 from ..methods.classifiers.weighted import refitter
 from ..methods.features.pixels import grey_views
 from ..methods.features.texture import blur
-from ..vision.sample import Face
+from ..vision.sample import FaceSample
 from .searcher import Searcher
 
 HEIGHT = 80
 COVER_SHARE = 0.55  # of a pixel's surroundings that must be outliers, for it to count as covered
 
 
-class Opinion(NamedTuple):
-    expert: str
-    favourite: str
-    standing: float  # of the best person, in deviations above the others
+class ComponentView(NamedTuple):
+    component: str
+    best_person: str
+    z_score: float  # of the best person, in deviations above the others
     weight: float  # its share of the vote
 
 
@@ -31,35 +31,48 @@ class Explanation(NamedTuple):
     covered: Array
     nearest: Array
     nearest_path: str
-    opinions: list[Opinion]
+    components: list[ComponentView]
 
 
-def explain(searcher: Searcher, face: Face, album: dict[str, Face]) -> Explanation:
+def explain(searcher: Searcher, face: FaceSample, album: dict[str, FaceSample]) -> Explanation:
     """`album` holds the best person's faces, by path."""
-    frame, paths = searcher.frame, list(album)
-    size = frame.size_at(HEIGHT)
-    probe, photos = grey_views([face], frame, size), grey_views(list(album.values()), frame, size)
+    alignment, paths = searcher.alignment, list(album)
+    size = alignment.size_at(HEIGHT)
+    probe, photos = (
+        grey_views([face], alignment, size),
+        grey_views(list(album.values()), alignment, size),
+    )
 
     trimmed, y = Trimmed(), unit_samples(probe).reshape(1, -1)
     errors = trimmed.residuals(refitter(trimmed.fit([photos])["basis"], y), y, size)[0]
-    outliers = ~trimmed.pure(errors).reshape(size)
+    trimmed_away = ~trimmed.pure(errors).reshape(size)
     describer = Auto(searcher.uses_network)
-    gists = np.array([describer.gist([each], frame)[0] for each in (face, *album.values())])
-    nearest = int((gists[1:] @ gists[0]).argmax())
+    embeddings = np.array(
+        [describer.mean_embedding([each], alignment)[0] for each in (face, *album.values())]
+    )
+    nearest = int((embeddings[1:] @ embeddings[0]).argmax())
     return Explanation(
         probe[0],
         probe[0] - errors.reshape(size) * np.linalg.norm(probe),
-        blur(outliers.astype(np.float32), 2.5) > COVER_SHARE,
-        frame.view(album[paths[nearest]], frame.size_at(2 * HEIGHT)),
+        blur(trimmed_away.astype(np.float32), 2.5) > COVER_SHARE,
+        alignment.view(album[paths[nearest]], alignment.size_at(2 * HEIGHT)),
         paths[nearest],
-        _opinions(searcher, face),
+        _component_views(searcher, face),
     )
 
 
-def _opinions(searcher: Searcher, face: Face) -> list[Opinion]:
+def _component_views(searcher: Searcher, face: FaceSample) -> list[ComponentView]:
     if not isinstance(searcher.matcher, FittedAuto):
         return []
-    verdict = searcher.matcher.verdict(face)
-    weights = verdict.weights[0] / verdict.weights[0].sum()
-    votes = zip(verdict.experts, verdict.favourites[0], verdict.standings[0], weights, strict=True)
-    return [Opinion(name, searcher.people[best], float(z), float(w)) for name, best, z, w in votes]
+    fused_scores = searcher.matcher.fused_scores(face)
+    weights = fused_scores.weights[0] / fused_scores.weights[0].sum()
+    votes = zip(
+        fused_scores.components,
+        fused_scores.best_people[0],
+        fused_scores.z_scores[0],
+        weights,
+        strict=True,
+    )
+    return [
+        ComponentView(name, searcher.people[best], float(z), float(w)) for name, best, z, w in votes
+    ]

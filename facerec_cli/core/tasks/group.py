@@ -14,10 +14,10 @@ from ..inputs.folders import expand
 from ..inputs.images import Picture, Source
 from ..methods.auto.method import Auto
 from ..parallel.threads import Workers
-from ..storage import serialisation as keeping
+from ..storage import serialisation
 from ..vision import weights
-from ..vision.alignment import Frame
-from ..vision.extractor import Finder
+from ..vision.alignment import Alignment
+from ..vision.extractor import FaceExtractor
 from ..vision.sample import LIKELY
 
 NEIGHBOURS = 16
@@ -46,7 +46,11 @@ def group(
     if target.exists() and (not target.is_dir() or any(target.glob("person-*"))):
         raise FacerecError(f"{target} would be overwritten; name a new folder with -o")
     weights.require("group")
-    finder, frame, result = Finder.choose(detector, True, main_only), Frame(), Grouping()
+    extractor, alignment, result = (
+        FaceExtractor.choose(detector, True, main_only),
+        Alignment(),
+        Grouping(),
+    )
     sources = list({os.path.abspath(source.path): source for source in expand(photos)}.values())
     if not sources:
         raise FacerecError("no photos were found; name some images, or folders of them")
@@ -54,14 +58,18 @@ def group(
 
     def read(source: Source) -> list[tuple[Array, Array]] | UnreadableError:
         try:
-            faces = frame.faces(finder.find(Picture(source.read())))
+            faces = alignment.faces(extractor.find(Picture(source.read())))
         except UnreadableError as error:
             return error
         clear = [face for face in faces if face.declared_crop or face.confidence >= LIKELY]
-        gists = (Auto(True).gist([face], frame) for face in clear)
-        vectors = [gist * min(1.0, quality[0] / CLEAR_LENGTH) for gist, quality in gists]
+        embeddings = (Auto(True).mean_embedding([face], alignment) for face in clear)
+        vectors = [
+            mean_embedding * min(1.0, quality[0] / CLEAR_LENGTH)
+            for mean_embedding, quality in embeddings
+        ]
         return [
-            (v, keeping.encode(face.pixels, ".jpg")) for v, face in zip(vectors, clear, strict=True)
+            (v, serialisation.encode(face.pixels, ".jpg"))
+            for v, face in zip(vectors, clear, strict=True)
         ]
 
     with tempfile.TemporaryDirectory(dir=target, prefix=".") as scratch:

@@ -18,13 +18,13 @@ from ..methods.stages import Matcher
 from ..parallel.threads import Workers, batched
 from ..scoring.calibration import USUAL_FPIR
 from ..scoring.decision import Policy, Record
-from ..storage import serialisation as keeping
+from ..storage import serialisation
 from ..storage.database import ChangedError
-from ..storage.model import Roster, Store
+from ..storage.model import ModelStore, Roster
 from ..vision import embedder as network
 from ..vision import weights
-from ..vision.extractor import Finder
-from ..vision.sample import Face
+from ..vision.extractor import FaceExtractor
+from ..vision.sample import FaceSample
 from .searcher import Answer, Searcher
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ class Search:
         self._recipe = None if method == "auto" else _recipe(method)
         self._detector, self._main_only = detector, main_only
         self.workers, self._notify = workers or Workers(), notify
-        self.store = Store(os.fspath(model))
+        self.store = ModelStore(os.fspath(model))
         self._reloading = threading.Lock()
         self.searcher = self._load()
         if self.searcher.threshold == float("inf") and not closed_set:
@@ -79,7 +79,7 @@ class Search:
             state = store.method(spec, roster) if not recipe or spec in store.specs() else None
         if settings.network and self._detector == "auto":
             weights.require(store.name)
-        finder = Finder.choose(self._detector, settings.network, self._main_only)
+        extractor = FaceExtractor.choose(self._detector, settings.network, self._main_only)
 
         matcher: Matcher
         if recipe:
@@ -91,15 +91,15 @@ class Search:
                     f"{recipe.name} is not stored in {store.name}, so it is fitted in memory; "
                     f"`facerec enroll --method {recipe.name}` keeps it"
                 )
-                state = recipe.fit(stored_gallery(store, roster, settings.frame), self.workers)
-            matcher = FittedRecipe(recipe, settings.frame, state)
+                state = recipe.fit(stored_gallery(store, roster, settings.alignment), self.workers)
+            matcher = FittedRecipe(recipe, settings.alignment, state)
         else:
             matcher = FittedAuto(
-                Auto(uses_network), settings.frame, state or {}, _Details(store, roster)
+                Auto(uses_network), settings.alignment, state or {}, _Details(store, roster)
             )
         name = recipe.name if recipe else "auto"
         return Searcher(
-            name, uses_network, roster.names, settings.frame, matcher, finder, self._policy
+            name, uses_network, roster.names, settings.alignment, matcher, extractor, self._policy
         )
 
     def __call__(self, sources: Sequence[Source]) -> list[Answer]:
@@ -132,7 +132,7 @@ class Search:
                 from .track import appearances
 
                 searcher = replace(
-                    self.searcher, finder=replace(self.searcher.finder, may_be_turned=False)
+                    self.searcher, extractor=replace(self.searcher.extractor, may_be_turned=False)
                 )
                 for source in sources:
                     yield from appearances(source, searcher, every, self.workers)
@@ -146,10 +146,10 @@ class Search:
             raise not_enrolled(name, self.searcher.people, self.store.name)
         return name
 
-    def album(self, person: str) -> dict[str, Face]:
+    def album(self, person: str) -> dict[str, FaceSample]:
         """A person's stored faces, by the paths of their photos."""
         stored = self.store.faces(self.store.find(person) or 0)
-        return {entry.path: keeping.from_arrays(arrays) for entry, arrays in stored}
+        return {entry.path: serialisation.from_arrays(arrays) for entry, arrays in stored}
 
     def close(self) -> None:
         self.store.close()
@@ -158,7 +158,7 @@ class Search:
 class _Details:
     """Each person's regression arrays, read from the file when first needed."""
 
-    def __init__(self, store: Store, roster: Roster) -> None:
+    def __init__(self, store: ModelStore, roster: Roster) -> None:
         self._store, self._ids, self._version = store, roster.ids, store.version
 
     def __call__(self, place: int) -> Arrays:

@@ -9,9 +9,9 @@ from ..errors import UnreadableError
 from ..inputs.images import Picture, Source
 from ..methods.stages import Matcher
 from ..scoring.decision import ERROR, NO_FACE, UNKNOWN, Policy, Record, unname_doubles
-from ..vision.alignment import Frame
-from ..vision.extractor import Finder, Findings, as_crop
-from ..vision.sample import Face
+from ..vision.alignment import Alignment
+from ..vision.extractor import DetectedFaces, FaceExtractor, as_crop
+from ..vision.sample import FaceSample
 
 
 class Answer(NamedTuple):
@@ -19,7 +19,7 @@ class Answer(NamedTuple):
 
     source: Source
     records: list[Record]
-    faces: list[Face]
+    faces: list[FaceSample]
     moment: float | None = None  # in a video, when that face was seen
 
 
@@ -28,9 +28,9 @@ class Searcher:
     method: str
     uses_network: bool
     people: list[str]
-    frame: Frame
+    alignment: Alignment
     matcher: Matcher
-    finder: Finder
+    extractor: FaceExtractor
     policy: Policy
 
     def __post_init__(self) -> None:
@@ -38,14 +38,14 @@ class Searcher:
 
     def skips_detection(self, size: Size) -> bool:
         """For what is plainly a crop, only the network has a use for landmarks."""
-        return not self.uses_network and self.frame.plainly_a_crop(size)
+        return not self.uses_network and self.alignment.plainly_a_crop(size)
 
-    def faces(self, picture: Picture) -> list[Face]:
+    def faces(self, picture: Picture) -> list[FaceSample]:
         if self.skips_detection(picture.size):
-            return self.frame.faces(Findings(as_crop(picture), []))
-        return self.frame.faces(self.finder.find(picture))
+            return self.alignment.faces(DetectedFaces(as_crop(picture), []))
+        return self.alignment.faces(self.extractor.find(picture))
 
-    def record(self, path: str, face: Face, scores: Array) -> Record:
+    def record(self, path: str, face: FaceSample, scores: Array) -> Record:
         blank = Record(path, UNKNOWN, box=face.box, method=self.method)
         return self.policy.decide(blank, scores, self.people, self.threshold)
 

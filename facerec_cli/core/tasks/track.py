@@ -12,18 +12,18 @@ from ..inputs.video import Sample, samples
 from ..linalg import unit
 from ..methods.auto.method import Auto
 from ..parallel.threads import Workers
-from ..vision.sample import SURE, Face
+from ..vision.sample import SURE, FaceSample
 from .searcher import Answer, Searcher
 
 LONGEST_GAP = 1.5  # seconds that a face may go unseen, or one sample if that is longer
 # The least cosine between one person's looks in nearby frames, with and without the network.
-SAME_LOOK = {True: 0.38, False: 0.6}
+SAME_TRACK = {True: 0.38, False: 0.6}
 
 
-class Glimpse(NamedTuple):
+class Observation(NamedTuple):
     time: float
-    face: Face
-    look: Array
+    face: FaceSample
+    embedding: Array
     scores: Array
     name: str | None  # on this frame's evidence alone
 
@@ -34,27 +34,27 @@ class Glimpse(NamedTuple):
 
 
 class Track:
-    def __init__(self, first: Glimpse) -> None:
+    def __init__(self, first: Observation) -> None:
         self.start, self.last, self.clearest = first.time, first, first
-        self.look, self.name = first.look, first.name
+        self.embedding, self.name = first.embedding, first.name
         self.total, self.weight = first.weight * first.scores, first.weight
 
-    def add(self, glimpse: Glimpse) -> None:
-        self.last, self.name = glimpse, self.name or glimpse.name
-        self.look = unit(self.look + 0.5 * glimpse.weight * glimpse.look)
-        self.total += glimpse.weight * glimpse.scores
-        self.weight += glimpse.weight
-        self.clearest = max(self.clearest, glimpse, key=lambda seen: seen.face.confidence)
+    def add(self, observation: Observation) -> None:
+        self.last, self.name = observation, self.name or observation.name
+        self.embedding = unit(self.embedding + 0.5 * observation.weight * observation.embedding)
+        self.total += observation.weight * observation.scores
+        self.weight += observation.weight
+        self.clearest = max(self.clearest, observation, key=lambda seen: seen.face.confidence)
 
-    def affinity(self, glimpse: Glimpse, same_look: float) -> float:
+    def affinity(self, observation: Observation, same_track: float) -> float:
         """Positive if this may be the same person. Place only settles between lookalikes."""
-        if self.name and glimpse.name and self.name != glimpse.name:
+        if self.name and observation.name and self.name != observation.name:
             return 0.0
-        likeness = float(self.look @ glimpse.look)
-        if likeness < same_look and not (self.name and self.name == glimpse.name):
+        likeness = float(self.embedding @ observation.embedding)
+        if likeness < same_track and not (self.name and self.name == observation.name):
             return 0.0
-        moved = np.abs(np.subtract(self.last.face.box, glimpse.face.box)).max()
-        return 1 + likeness + 0.2 / (1 + moved / max(*glimpse.face.box[2:], 1))
+        moved = np.abs(np.subtract(self.last.face.box, observation.face.box)).max()
+        return 1 + likeness + 0.2 / (1 + moved / max(*observation.face.box[2:], 1))
 
 
 def appearances(
@@ -63,13 +63,13 @@ def appearances(
     """In the order in which they begin."""
     describer = Auto(searcher.uses_network)
 
-    def glimpses(sample: Sample) -> tuple[float, list[Glimpse]]:
+    def observe(sample: Sample) -> tuple[float, list[Observation]]:
         faces = searcher.faces(Picture(sample.pixels))
         return sample.time, [
-            Glimpse(
+            Observation(
                 sample.time,
                 face,
-                describer.gist([face], searcher.frame)[0],
+                describer.mean_embedding([face], searcher.alignment)[0],
                 scores,
                 None if searcher.policy.closed_set else searcher.record("", face, scores).person,
             )
@@ -88,9 +88,9 @@ def appearances(
     waiting: list[Track | Answer] = []
     failure, seen, gap = None, False, max(LONGEST_GAP, 1.5 * every) + 1e-3
     try:
-        for time, found in workers.map(glimpses, samples(source.path, every)):
+        for time, found in workers.map(observe, samples(source.path, every)):
             recent = [t for t in waiting if isinstance(t, Track) and time - t.last.time <= gap]
-            going_on, new = _follow(recent, found, SAME_LOOK[searcher.uses_network])
+            going_on, new = _follow(recent, found, SAME_TRACK[searcher.uses_network])
             waiting = [
                 answer(t) if isinstance(t, Track) and t not in going_on else t for t in waiting
             ]
@@ -106,14 +106,14 @@ def appearances(
 
 
 def _follow(
-    tracks: list[Track], found: list[Glimpse], same_look: float
+    tracks: list[Track], found: list[Observation], same_track: float
 ) -> tuple[list[Track], list[Track]]:
     """Give each glimpse a track. Returns the tracks that go on, and the new ones."""
     pairs = [
         (affinity, t, g)
         for t, track in enumerate(tracks)
-        for g, glimpse in enumerate(found)
-        if (affinity := track.affinity(glimpse, same_look)) > 0
+        for g, observation in enumerate(found)
+        if (affinity := track.affinity(observation, same_track)) > 0
     ]
     idle, newcomers = dict(enumerate(tracks)), dict(enumerate(found))
     for _, t, g in sorted(pairs, reverse=True):
@@ -123,5 +123,5 @@ def _follow(
     return [t for t in tracks if t not in replaced], [Track(g) for g in newcomers.values()]
 
 
-def _same_place(a: Face, b: Face) -> bool:
+def _same_place(a: FaceSample, b: FaceSample) -> bool:
     return bool(np.abs(np.subtract(a.box, b.box)).max() < 0.5 * max(a.box[2:]))

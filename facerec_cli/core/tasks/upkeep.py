@@ -8,7 +8,7 @@ from ..errors import FacerecError, not_enrolled
 from ..inputs.labels import clean_name
 from ..parallel.threads import Workers
 from ..storage.database import FORMAT
-from ..storage.model import Store
+from ..storage.model import ModelStore
 from ..storage.staging import Staging
 from .enroll.refit import refit
 
@@ -17,13 +17,13 @@ Path = str | os.PathLike[str]
 
 def people(model: Path) -> dict[str, int]:
     """How many photos each person has."""
-    with closing(Store(os.fspath(model))) as store:
+    with closing(ModelStore(os.fspath(model))) as store:
         roster = store.roster()
     return dict(zip(roster.names, roster.photos, strict=True))
 
 
 def info(model: Path) -> dict[str, object]:
-    with closing(Store(os.fspath(model))) as store, store.reading():
+    with closing(ModelStore(os.fspath(model))) as store, store.reading():
         roster, settings = store.roster(), store.settings()
         return {
             "model": store.name,
@@ -31,7 +31,9 @@ def info(model: Path) -> dict[str, object]:
             "bytes": os.path.getsize(model),
             "people": len(roster.ids),
             "photos": sum(roster.photos),
-            "gallery": f"crops of {settings.frame.size}" if settings.frame.crops else "photos",
+            "gallery": f"crops of {settings.alignment.size}"
+            if settings.alignment.crops
+            else "photos",
             "weights": settings.network,
             "methods": store.specs(),
         }
@@ -40,7 +42,7 @@ def info(model: Path) -> dict[str, object]:
 def rename(model: Path, old: str, new: str, *, merge: bool = False) -> list[str]:
     """Returns a note on each stored method that no longer suits the gallery."""
     old, new = clean_name(old), clean_name(new)
-    with closing(Store(os.fspath(model))) as store, store.writing():
+    with closing(ModelStore(os.fspath(model))) as store, store.writing():
         before, person, heir = store.roster(), existing(store, old), store.find(new)
         if heir == person:
             return []
@@ -58,7 +60,7 @@ def rename(model: Path, old: str, new: str, *, merge: bool = False) -> list[str]
 
 def remove(model: Path, names: Sequence[str], *, workers: Workers | None = None) -> list[str]:
     """Erase people, and all that was learned from them. Returns as `rename` does."""
-    with closing(Store(os.fspath(model))) as store:
+    with closing(ModelStore(os.fspath(model))) as store:
         with store.writing():
             before = store.roster()
             leaving = {existing(store, name): name for name in map(clean_name, names)}
@@ -80,7 +82,7 @@ def remove(model: Path, names: Sequence[str], *, workers: Workers | None = None)
         return notes
 
 
-def existing(store: Store, name: str) -> int:
+def existing(store: ModelStore, name: str) -> int:
     if person := store.find(name):
         return person
     raise not_enrolled(name, list(store.names().values()), store.name)

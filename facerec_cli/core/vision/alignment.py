@@ -10,8 +10,8 @@ import numpy as np
 
 from ..arrays import Array, Arrays, Size
 from ..inputs.images import resize
-from .extractor import Findings
-from .sample import CERTAIN, SURE, TEMPLATE, Face, align, rescale, scale_of, similarity
+from .extractor import DetectedFaces
+from .sample import CERTAIN, SURE, TEMPLATE, FaceSample, align, rescale, scale_of, similarity
 
 PHOTO_SIZE = Size(88, 77)
 PHOTO_LANDMARKS = (TEMPLATE - (17.5, 22) + 0.5) / PHOTO_SIZE[::-1]
@@ -21,7 +21,7 @@ GALLERY_FILL = 0.175  # the least spread of the crops' landmarks, as a share of 
 GRID = 64  # the median is rounded, so that one more photo seldom moves the frame
 
 
-class Outline(NamedTuple):
+class CropGeometry(NamedTuple):
     """What a gallery face tells about the frame."""
 
     size: Size | None = None  # of its image, if that may be a crop
@@ -29,30 +29,32 @@ class Outline(NamedTuple):
     declared_crop: bool = False
 
     @classmethod
-    def of(cls, face: Face) -> "Outline":
+    def of(cls, face: FaceSample) -> "CropGeometry":
         if not face.whole:
             return cls()
-        return cls(Size(int(face.box[3]), int(face.box[2])), _shares(face), face.declared_crop)
+        return cls(
+            Size(int(face.box[3]), int(face.box[2])), _relative_landmarks(face), face.declared_crop
+        )
 
 
 @dataclass(frozen=True)
-class Frame:
+class Alignment:
     size: Size = PHOTO_SIZE
     points: tuple[float, ...] = tuple(PHOTO_LANDMARKS.ravel().tolist())  # shares of the size
     crops: bool = False  # the gallery is of ready-made crops, which are used as they are
 
     @classmethod
-    def of(cls, outlines: Iterable[Outline]) -> "Frame":
+    def of(cls, geometries: Iterable[CropGeometry]) -> "Alignment":
         """Crops if most of the gallery's faces fill small images of one shape; else photos."""
         voters, sized, unseen = 0, [], []
-        for outline in outlines:
-            if outline.size and outline.landmarks is None and not outline.declared_crop:
-                if 0.9 < outline.size.height / outline.size.width < 1.6:
-                    unseen.append(outline)
+        for geometry in geometries:
+            if geometry.size and geometry.landmarks is None and not geometry.declared_crop:
+                if 0.9 < geometry.size.height / geometry.size.width < 1.6:
+                    unseen.append(geometry)
                 continue
             voters += 1
-            if outline.size:
-                sized.append(outline)
+            if geometry.size:
+                sized.append(geometry)
         if not voters:  # too dark or too small for a detector, so all there is to go by is shape
             sized = [o for o in unseen if o.size and 8 <= min(o.size) <= max(o.size) <= 256]
             voters = len(sized)
@@ -72,19 +74,19 @@ class Frame:
         return cls(size, tuple(median.ravel().tolist()), crops=True)
 
     @cached_property
-    def shares(self) -> Array:
+    def relative_landmarks(self) -> Array:
         return np.reshape(self.points, (5, 2))
 
     def size_at(self, height: int) -> Size:
         return Size(height, max(1, round(height * self.size.width / self.size.height)))
 
     def landmarks(self, size: Size) -> Array:
-        return self.shares * size[::-1] - 0.5
+        return self.relative_landmarks * size[::-1] - 0.5
 
-    def faces(self, findings: Findings) -> list[Face]:
-        whole = findings.whole
+    def faces(self, detected: DetectedFaces) -> list[FaceSample]:
+        whole = detected.whole
         if not (whole and self.takes_whole(whole)):
-            return findings.cuts
+            return detected.cuts
         return [whole] if min(whole.size) >= SMALLEST_CROP and np.ptp(whole.pixels) else []
 
     def plainly_a_crop(self, size: Size) -> bool:
@@ -92,20 +94,20 @@ class Frame:
         small = size.height < min(self.size.height, 40) and _same_shape(size, self.size)
         return self.crops and (size == self.size or small)
 
-    def takes_whole(self, face: Face) -> bool:
+    def takes_whole(self, face: FaceSample) -> bool:
         """Whether this is a crop like the gallery's, to be used as it is."""
         if face.declared_crop:
             return True
-        size = Outline.of(face).size
+        size = CropGeometry.of(face).size
         if not (self.crops and size and _same_shape(size, self.size)):
             return False
-        if (shares := _shares(face)) is None or face.confidence < CERTAIN:
+        if (relative_landmarks := _relative_landmarks(face)) is None or face.confidence < CERTAIN:
             return size.height <= 2.5 * self.size.height
-        zoom = scale_of(similarity(self.landmarks(self.size), shares * self.size[::-1]))
-        shift = np.abs(shares.mean(axis=0) - self.shares.mean(axis=0)).max()
+        zoom = scale_of(similarity(self.landmarks(self.size), relative_landmarks * self.size[::-1]))
+        shift = np.abs(relative_landmarks.mean(axis=0) - self.relative_landmarks.mean(axis=0)).max()
         return bool(0.72 < zoom < 1.35 and shift < 0.25)
 
-    def view(self, face: Face, size: Size) -> Array:
+    def view(self, face: FaceSample, size: Size) -> Array:
         """The face in this frame at the given size: grey or RGB, from 0 to 255."""
         pixels = face.pixels
         if face.landmarks is not None and not self.takes_whole(face):
@@ -113,7 +115,7 @@ class Frame:
             pixels = align(pixels, face.landmarks, self.landmarks(canvas), canvas)
         return resize(pixels.astype(np.float32), size)
 
-    def resolution(self, face: Face) -> float:
+    def resolution(self, face: FaceSample) -> float:
         """How many of the face's own pixels span the frame from top to bottom."""
         if face.landmarks is None or self.takes_whole(face):
             return face.size.height
@@ -123,12 +125,12 @@ class Frame:
         return {name: np.array(getattr(self, name)) for name in ("size", "points", "crops")}
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays) -> "Frame":
+    def from_arrays(cls, arrays: Arrays) -> "Alignment":
         size, points, crops = (arrays[name].tolist() for name in ("size", "points", "crops"))
         return cls(Size(*size), tuple(points), crops)
 
 
-def _shares(face: Face) -> Array | None:
+def _relative_landmarks(face: FaceSample) -> Array | None:
     if face.landmarks is None or face.confidence < SURE:
         return None
     return rescale(face.landmarks, 1 / np.array(face.size[::-1])) + 0.5

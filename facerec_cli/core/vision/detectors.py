@@ -8,7 +8,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..inputs.images import grey, rgb
-from ..parallel.threads import Spares
+from ..parallel.threads import InstancePool
 from . import weights
 from .sample import CERTAIN, LIKELY, SURE, rescale
 
@@ -61,8 +61,8 @@ def _make_cascade() -> "cv2.CascadeClassifier":
     return cv2.CascadeClassifier(haarcascades + "haarcascade_frontalface_alt2.xml")
 
 
-_yunets = Spares(_make_yunet)
-_cascades = Spares(_make_cascade)
+_yunets = InstancePool(_make_yunet)
+_cascades = InstancePool(_make_cascade)
 
 
 def yunet(pixels: Array) -> list[Detection]:

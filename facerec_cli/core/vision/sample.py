@@ -17,7 +17,7 @@ CERTAIN = 0.89  # and hardly ever this
 
 
 @dataclass(eq=False)
-class Face:
+class FaceSample:
     pixels: Array  # grey or RGB: the face with a margin, or all of a ready-made crop
     landmarks: Array | None  # 5 x 2, in `pixels`; None where no detector saw the face
     box: Box  # in the upright, full-size image

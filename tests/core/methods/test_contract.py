@@ -15,7 +15,7 @@ from facerec_cli.core.methods.stages import Gallery
 from facerec_cli.core.methods.table import METHODS, TABLE
 from facerec_cli.core.storage.packing import pack, unpack
 from facerec_cli.core.vision import weights
-from facerec_cli.core.vision.alignment import Frame
+from facerec_cli.core.vision.alignment import Alignment
 from facerec_cli.core.vision.extractor import as_crop
 from tests.helpers import GALLERY, PROBES, make_gallery
 
@@ -33,9 +33,9 @@ FACES = [crop((PROBES / p / f"{n}.png").read_bytes()) for p in PEOPLE for n in (
 
 
 def gallery(albums):
-    frame = Frame(Size(112, 92), crops=True)
+    alignment = Alignment(Size(112, 92), crops=True)
     return Gallery(
-        list(map(str, range(len(albums)))), list(map(len, albums)), albums.__getitem__, frame
+        list(map(str, range(len(albums)))), list(map(len, albums)), albums.__getitem__, alignment
     )
 
 
@@ -58,7 +58,7 @@ def test_contract(spec, request, monkeypatch):
     assert matcher.threshold(0.1) < matcher.threshold(0.01) < matcher.threshold(0.001)
     assert np.isfinite(matcher.score([crop(np.zeros((112, 92), np.uint8))])).all()
     if spec != "auto":
-        stored = FittedRecipe(method, matcher.frame, unpack(pack(matcher.state, spec), spec))
+        stored = FittedRecipe(method, matcher.alignment, unpack(pack(matcher.state, spec), spec))
         assert np.array_equal(stored.score(FACES), scores)
         assert parse(method.spec).stages == method.stages
 

@@ -39,7 +39,7 @@ def test_a_shortlist_gives_the_same_names(plain_model, monkeypatch):
         return list(core.identify([PROBES, STRANGERS], plain_model, top=10))
 
     everyone = search()
-    for name, value in {"WHOLE_PANEL": 5, "SHORTLIST": 4, "BACKGROUND": 10}.items():
+    for name, value in {"MOST_SCORED_IN_FULL": 5, "SHORTLIST": 4, "BACKGROUND": 10}.items():
         monkeypatch.setattr(auto, name, value)
     shortlisted = search()
     assert [r.candidates[0].person for r in shortlisted[:30]] == [

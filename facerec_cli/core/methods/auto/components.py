@@ -8,8 +8,8 @@ import numpy as np
 from ...arrays import Array, Arrays, Size, nest, part_of
 from ...inputs.images import resize
 from ...linalg import stack_named, unit
-from ...vision.alignment import Frame
-from ...vision.sample import Face
+from ...vision.alignment import Alignment
+from ...vision.sample import FaceSample
 from ..classifiers.lrc import Regression
 from ..classifiers.modular import Modular
 from ..features.gradients import Gradients
@@ -25,45 +25,45 @@ TINY = 28  # a face with fewer rows than this is compared at its own resolution
 COARSE_HEIGHTS = np.array([10, 14, 19, 25])
 
 
-class Expert(NamedTuple):
+class Component(NamedTuple):
     features: GreyFeatures
     classifier: Classifier
 
 
-EXPERTS = {
-    "texture": Expert(Texture(), Modular(rank=RANK)),
-    "gradients": Expert(Gradients(shift=2.6), Regression(penalty=0.02, rank=2 * RANK)),
-    "pixels": Expert(Pixels(norm="zero-mean"), Regression(penalty=0.02, rank=RANK)),
+COMPONENTS = {
+    "texture": Component(Texture(), Modular(rank=RANK)),
+    "gradients": Component(Gradients(shift=2.6), Regression(penalty=0.02, rank=2 * RANK)),
+    "pixels": Component(Pixels(norm="zero-mean"), Regression(penalty=0.02, rank=RANK)),
 }
 
-Panel = dict[str, Arrays]  # each expert's classifier, fitted to the same people
+Templates = dict[str, Arrays]  # each expert's classifier, fitted to the same people
 
 
 def resized(images: Array, size: Size) -> Array:
     return np.array([resize(image, size) for image in images])
 
 
-def _samples(expert: str, describe: Callable[[Arrays, Array], Array], portraits: Array) -> Array:
-    samples = describe({}, resized(portraits, EXPERTS[expert].features.size))
-    return damp(samples, expert) if expert == "gradients" else samples
+def _samples(component: str, describe: Callable[[Arrays, Array], Array], portraits: Array) -> Array:
+    samples = describe({}, resized(portraits, COMPONENTS[component].features.size))
+    return damp(samples, component) if component == "gradients" else samples
 
 
 def fit_person(portraits: Array) -> Arrays:
     states = {
         name: classifier.fit([_samples(name, features.describe_album, portraits)])
-        for name, (features, classifier) in EXPERTS.items()
+        for name, (features, classifier) in COMPONENTS.items()
     }
     thumbnails = np.clip(resized(portraits[:RANK], THUMBNAIL).round(), 0, 255).astype(np.uint8)
     halved = {name: array.astype(np.float16) for name, array in nest(**states).items()}
     return {**halved, "thumbnails": thumbnails}
 
 
-def gist_of(portraits: Array) -> tuple[Array, Array]:
+def mean_embedding_of(portraits: Array) -> tuple[Array, Array]:
     """Without the network: the direction of some faces' gradients, and their quality.
 
     That is their sharpness, how much they look like any face, and the share that is blank.
     """
-    features = EXPERTS["gradients"].features
+    features = COMPONENTS["gradients"].features
     plain = features.describe({}, resized(portraits, features.size))
     kept = damp(plain, "gradients")
     cells = portraits.reshape(len(portraits), 8, 8, -1, 8).std(axis=(2, 4))
@@ -72,14 +72,14 @@ def gist_of(portraits: Array) -> tuple[Array, Array]:
     return unit(kept.mean(axis=0)), np.array(quality, np.float32)
 
 
-def coarse_size(face: Face, frame: Frame) -> Size | None:
+def coarse_size(face: FaceSample, alignment: Alignment) -> Size | None:
     """The resolution at which to see the gallery, if this face is tiny."""
-    height = frame.resolution(face)
+    height = alignment.resolution(face)
     if height >= TINY:
         return None
-    if frame.takes_whole(face):
+    if alignment.takes_whole(face):
         return face.size
-    return frame.size_at(int(COARSE_HEIGHTS[np.abs(COARSE_HEIGHTS - height).argmin()]))
+    return alignment.size_at(int(COARSE_HEIGHTS[np.abs(COARSE_HEIGHTS - height).argmin()]))
 
 
 def coarsened(person: Arrays, size: Size) -> Arrays:
@@ -87,21 +87,21 @@ def coarsened(person: Arrays, size: Size) -> Arrays:
     return fit_person(resized(resized(person["thumbnails"].astype(np.float32), size), PORTRAIT))
 
 
-def panel_of(people: Sequence[Arrays]) -> Panel:
-    panel = {}
-    for name, (_, classifier) in EXPERTS.items():
+def stack_templates(people: Sequence[Arrays]) -> Templates:
+    templates = {}
+    for name, (_, classifier) in COMPONENTS.items():
         axis = classifier.people_axis
         joined = stack_named([part_of(person, name) for person in people])
-        panel[name] = {
+        templates[name] = {
             key: np.ascontiguousarray(np.moveaxis(array.squeeze(axis + 1), 0, axis), np.float32)
             for key, array in joined.items()
         }
-    return panel
+    return templates
 
 
-def consult(panel: Panel, portraits: Array) -> Arrays:
+def score_components(templates: Templates, portraits: Array) -> Arrays:
     """Each expert's raw scores: probes x people."""
     return {
-        name: classifier.score(panel[name], _samples(name, features.describe, portraits))
-        for name, (features, classifier) in EXPERTS.items()
+        name: classifier.score(templates[name], _samples(name, features.describe, portraits))
+        for name, (features, classifier) in COMPONENTS.items()
     }

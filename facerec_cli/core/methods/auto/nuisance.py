@@ -11,21 +11,21 @@ FILE = Path(__file__).with_name("nuisance.npz")
 
 
 @cache
-def directions(expert: str) -> Array:
+def directions(component: str) -> Array:
     """Rows at right angles. A unit row removes its direction, and a shorter one damps it.
 
     For `sface` they are the ways in which bad images look alike; for `gradients`, what all faces
     share.
     """
     with np.load(FILE) as stored:
-        return stored[expert]
+        return stored[component]
 
 
-def damp(x: Array, expert: str) -> Array:
-    return x - x @ directions(expert).T @ directions(expert)
+def damp(x: Array, component: str) -> Array:
+    return x - x @ directions(component).T @ directions(component)
 
 
-def gist_of(embeddings: Array) -> tuple[Array, Array]:
+def mean_embedding_of(embeddings: Array) -> tuple[Array, Array]:
     """The direction of some embeddings' mean once damped, and their quality.
 
     That is their length, which falls as faces get harder to read, and the share lost in damping.

@@ -12,7 +12,7 @@ from ..stages import Classifier, Needs
 
 
 @dataclass(frozen=True)
-class Centre(Classifier):
+class MeanCosine(Classifier):
     needs: ClassVar[Needs] = Needs(most_faces=10_000_000)
     regresses: ClassVar[bool] = False
 

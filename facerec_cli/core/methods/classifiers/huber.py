@@ -13,7 +13,7 @@ from .weighted import Refit, Reweighted
 
 @dataclass(frozen=True)
 class Huber(Reweighted):
-    caution: ClassVar[float] = 0.15
+    threshold_margin: ClassVar[float] = 0.15
     # γ of E25, in the probe's RMS. Scaled by the residuals instead, it would take the lit half
     # of a shadowed face for outliers.
     gamma: float = setting(0.6, 0.001, 1e9)

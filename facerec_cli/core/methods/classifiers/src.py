@@ -24,7 +24,7 @@ ERROR_UNIT = 0.3
 @dataclass(frozen=True)
 class Sparse(Classifier):
     needs: ClassVar[Needs] = Needs(people=2, most_faces=5_000)
-    caution: ClassVar[float] = 0.7
+    threshold_margin: ClassVar[float] = 0.7
     iterations: int = setting(30, 1, 100_000)
     error: float = setting(3.0, 0.001, 1e3)  # the weight of |e|₁
     rank: int = rank_setting()

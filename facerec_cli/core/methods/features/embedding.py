@@ -8,16 +8,16 @@ import numpy as np
 
 from ...arrays import Array, Arrays
 from ...linalg import unit
-from ...vision.alignment import Frame
+from ...vision.alignment import Alignment
 from ...vision.embedder import embed
-from ...vision.sample import Face
+from ...vision.sample import FaceSample
 from ..stages import Features, Needs
 
 SAME_PERSON = 0.4  # a cosine that two photos of different people seldom reach
 DIFFERENT_PEOPLE = 0.33  # and one that a photo seldom fails to reach with its person's others
 
 
-def strays(embeddings: Array) -> Array:
+def outliers(embeddings: Array) -> Array:
     """Which of a person's photos look like someone else than the rest of them."""
     x = unit(embeddings)
     if len(x) < 3:
@@ -32,9 +32,9 @@ class Embedding(Features):
     needs: ClassVar[Needs] = Needs(most_faces=10_000_000)
     uses_network: ClassVar[bool] = True
 
-    def extract(self, state: Arrays, faces: Sequence[Face], frame: Frame) -> Array:
-        return np.array([embed(face, frame) for face in faces])
+    def extract(self, state: Arrays, faces: Sequence[FaceSample], alignment: Alignment) -> Array:
+        return np.array([embed(face, alignment) for face in faces])
 
-    def album(self, state: Arrays, faces: Sequence[Face], frame: Frame) -> Array:
-        embeddings = self.extract(state, faces, frame)
-        return embeddings[~strays(embeddings)]
+    def album(self, state: Arrays, faces: Sequence[FaceSample], alignment: Alignment) -> Array:
+        embeddings = self.extract(state, faces, alignment)
+        return embeddings[~outliers(embeddings)]

@@ -14,7 +14,7 @@ MOST_VECTORS = 20_000
 def sample_albums(gallery: Gallery, size: Size, people: int, photos: int) -> list[Array]:
     """Grey images of a bounded part of the gallery, whatever the names and order of its people."""
     albums = [
-        grey_views(gallery.album(person)[:photos], gallery.frame, size)
+        grey_views(gallery.album(person)[:photos], gallery.alignment, size)
         for person in range(len(gallery.people))
     ]
     return sorted(albums, key=lambda album: (-len(album), album.tobytes()))[:people]

@@ -8,14 +8,14 @@ import numpy as np
 from ...arrays import Array, Arrays, Size
 from ...inputs.images import grey, rgb
 from ...linalg import unit_samples
-from ...vision.alignment import Frame
-from ...vision.sample import Face
+from ...vision.alignment import Alignment
+from ...vision.sample import FaceSample
 from ..stages import Features, choice, image_size
 
 
-def grey_views(faces: Sequence[Face], frame: Frame, size: Size) -> Array:
+def grey_views(faces: Sequence[FaceSample], alignment: Alignment, size: Size) -> Array:
     """Faces x height x width, from 0 to 255."""
-    return np.array([grey(frame.view(face, size)) for face in faces])
+    return np.array([grey(alignment.view(face, size)) for face in faces])
 
 
 @dataclass(frozen=True)
@@ -24,11 +24,11 @@ class GreyFeatures(Features):
 
     size: Size = image_size(30, 25)
 
-    def extract(self, state: Arrays, faces: Sequence[Face], frame: Frame) -> Array:
-        return self.describe(state, grey_views(faces, frame, self.size))
+    def extract(self, state: Arrays, faces: Sequence[FaceSample], alignment: Alignment) -> Array:
+        return self.describe(state, grey_views(faces, alignment, self.size))
 
-    def album(self, state: Arrays, faces: Sequence[Face], frame: Frame) -> Array:
-        return self.describe_album(state, grey_views(faces, frame, self.size))
+    def album(self, state: Arrays, faces: Sequence[FaceSample], alignment: Alignment) -> Array:
+        return self.describe_album(state, grey_views(faces, alignment, self.size))
 
     def describe(self, state: Arrays, images: Array) -> Array:
         raise NotImplementedError
@@ -63,6 +63,6 @@ class Colour(Features):
     def is_image(self) -> bool:
         return True
 
-    def extract(self, state: Arrays, faces: Sequence[Face], frame: Frame) -> Array:
-        images = np.array([rgb(frame.view(face, self.size)) for face in faces])
+    def extract(self, state: Arrays, faces: Sequence[FaceSample], alignment: Alignment) -> Array:
+        images = np.array([rgb(alignment.view(face, self.size)) for face in faces])
         return images / np.maximum(np.linalg.norm(images, axis=(1, 2), keepdims=True), 1e-6)

@@ -14,7 +14,7 @@ from ..stages import Projection, setting
 
 @dataclass(frozen=True)
 class Pca(Projection):
-    caution: ClassVar[float] = 0.2
+    threshold_margin: ClassVar[float] = 0.2
     dims: int = setting(400, 1, 5_000)
     centred: bool = True
 
@@ -32,7 +32,7 @@ class Pca(Projection):
 
 @dataclass(frozen=True)
 class Ipcr(Projection):
-    caution: ClassVar[float] = 0.65
+    threshold_margin: ClassVar[float] = 0.65
     drop: int = setting(1, 0, 100)  # n of E28: these components mostly follow the lighting
 
     def fit(self, albums: Sequence[Array]) -> Arrays:

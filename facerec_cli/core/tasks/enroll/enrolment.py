@@ -13,19 +13,19 @@ from ...inputs.images import Picture
 from ...methods.recipe import Recipe
 from ...methods.table import parse_all, usable
 from ...parallel.threads import Workers
-from ...storage import serialisation as keeping
+from ...storage import serialisation
 from ...storage.database import ChangedError
-from ...storage.model import Entry, Settings, Store
+from ...storage.model import Entry, ModelStore, Settings
 from ...storage.staging import Staging
 from ...vision import weights
-from ...vision.alignment import Frame
+from ...vision.alignment import Alignment
 from ...vision.detectors import yunet
-from ...vision.extractor import Finder, main_detection
-from .loader import Intake
+from ...vision.extractor import FaceExtractor, main_detection
+from .loader import PhotoLoader
 from .plan import Pending, Plan, Request, is_gone, make_plan
 from .refit import refit
 from .review import Misfiled, review
-from .selection import SOLE, PhotoReader, Ruling, admit
+from .selection import SOLE, FaceSelection, PhotoReader, select_faces
 
 
 @dataclass
@@ -105,7 +105,7 @@ class _Job:
         try:
             if not existed:
                 return self._create(path)
-            with closing(Store(path)) as store:
+            with closing(ModelStore(path)) as store:
                 return self._update(store)
         except ChangedError:
             return None
@@ -117,36 +117,36 @@ class _Job:
     def _create(self, path: str) -> Enrolment:
         with tempfile.TemporaryDirectory(dir=self.staging.path("")) as folder:
             draft = os.path.join(folder, "model")
-            with closing(Store(draft, shown_as=path, create=True)) as store:
+            with closing(ModelStore(draft, shown_as=path, create=True)) as store:
                 nobody = store.roster(verify=False).hash
-                store.put_settings(Settings(Frame(), False, secrets.token_bytes(16), nobody))
+                store.put_settings(Settings(Alignment(), False, secrets.token_bytes(16), nobody))
                 summary = self._update(store)
             if not self.dry_run:
                 _publish(draft, os.path.realpath(path))
             return summary
 
-    def _update(self, store: Store) -> Enrolment:
+    def _update(self, store: ModelStore) -> Enrolment:
         settings, before = store.settings(), store.roster()
         if settings.network:
             weights.require(store.name)
         summary = Enrolment(no_weights=weights.why_missing())
         network = summary.no_weights is None
         summary.upgraded = network and not settings.network and bool(before.ids)
-        reader = PhotoReader(Finder.choose(self.detector, network), network)
+        reader = PhotoReader(FaceExtractor.choose(self.detector, network), network)
 
         plan = make_plan(store, self.request, read_all=summary.upgraded)
         counts = [plan.photo_counts()] if self.recipes else []
         recipes, summary.notes = usable(self.recipes, counts, summary.no_weights, self.lenient)
-        intake = Intake(reader, self.staging, self.workers)
-        intake.read(plan.pending)
-        gone = self._departures(plan, intake, summary)
+        loader = PhotoLoader(reader, self.staging, self.workers)
+        loader.read(plan.pending)
+        gone = self._departures(plan, loader, summary)
         new_specs = [r.spec for r in recipes if r.spec not in store.specs()]
 
-        if intake.outlines or gone or new_specs or summary.upgraded or plan.touched:
-            kept = {path: o for path, o in store.outlines() if path not in gone}
-            frame = Frame.of(filter(None, {**kept, **intake.outlines}.values()))
+        if loader.geometries or gone or new_specs or summary.upgraded or plan.touched:
+            kept = {path: o for path, o in store.geometries() if path not in gone}
+            alignment = Alignment.of(filter(None, {**kept, **loader.geometries}.values()))
             if network:
-                intake.embed_crops(plan.pending, frame)
+                loader.embed_crops(plan.pending, alignment)
             with store.writing(keep=not self.dry_run):
                 if store.changed:
                     raise ChangedError
@@ -157,24 +157,24 @@ class _Job:
                 if summary.upgraded:
                     _realign(store, before.ids)
                 changed = {
-                    plan.known[p].person for p in [*gone, *intake.outlines] if p in plan.known
+                    plan.known[p].person for p in [*gone, *loader.geometries] if p in plan.known
                 }
-                changed |= self._add(store, plan, intake, frame, network, summary)
+                changed |= self._add(store, plan, loader, alignment, network, summary)
                 if self.request.person:
                     store.readmit(self.request.person)
-                self._refuse_an_empty_model(store, summary, intake)
+                self._refuse_an_empty_model(store, summary, loader)
                 summary.notes += refit(store, before, changed, self.workers, network, new_specs)
                 if network:
                     summary.misfiled, summary.lookalikes = review(store, changed)
-                self._tally(store, plan, intake, summary)
+                self._tally(store, plan, loader, summary)
         else:
-            self._refuse_an_empty_model(store, summary, intake)
-            self._tally(store, plan, intake, summary)
+            self._refuse_an_empty_model(store, summary, loader)
+            self._tally(store, plan, loader, summary)
         return summary
 
-    def _departures(self, plan: Plan, intake: Intake, summary: Enrolment) -> set[str]:
+    def _departures(self, plan: Plan, loader: PhotoLoader, summary: Enrolment) -> set[str]:
         """The paths whose photos turned up elsewhere, or are pruned."""
-        moved = {p for p, e in plan.known.items() if e.sha256 in intake.hashes and is_gone(p)}
+        moved = {p for p, e in plan.known.items() if e.sha256 in loader.hashes and is_gone(p)}
         lost = {entry.path for entry in plan.missing} - moved
         summary.moved = len(moved)
         summary.pruned, summary.missing = (len(lost), 0) if self.prune else (0, len(lost))
@@ -182,34 +182,34 @@ class _Job:
 
     def _add(
         self,
-        store: Store,
+        store: ModelStore,
         plan: Plan,
-        intake: Intake,
-        frame: Frame,
+        loader: PhotoLoader,
+        alignment: Alignment,
         network: bool,
         summary: Enrolment,
     ) -> set[int]:
         albums = defaultdict(list)
         for photo in plan.pending:
-            if photo.absolute in intake.outlines:
+            if photo.absolute in loader.geometries:
                 store.drop_photo(photo.absolute)
                 albums[photo.person].append(photo)
         ids = {name: store.person(name) for name in albums}
 
-        def rule(name: str) -> list[tuple[Pending, bytes, Ruling]]:
-            sightings = [intake.get(photo) for photo in albums[name]]
+        def rule(name: str) -> list[tuple[Pending, bytes, FaceSelection]]:
+            extractions = [loader.get(photo) for photo in albums[name]]
             known = [
-                keeping.from_arrays(f) for e, f in store.faces(ids[name]) if e.standing == SOLE
+                serialisation.from_arrays(f) for e, f in store.faces(ids[name]) if e.status == SOLE
             ]
-            rulings = admit(sightings, known, frame, network)
-            return list(zip(albums[name], [s.sha256 for s in sightings], rulings, strict=True))
+            selections = select_faces(extractions, known, alignment, network)
+            return list(zip(albums[name], [s.sha256 for s in extractions], selections, strict=True))
 
         for album in self.workers.progress(self.workers.map(rule, albums), "Storing", len(albums)):
-            for photo, sha256, (face, standing, skipped) in album:
+            for photo, sha256, (face, status, skipped) in album:
                 entry = Entry(
-                    photo.absolute, ids[photo.person], photo.signature, sha256, standing, skipped
+                    photo.absolute, ids[photo.person], photo.signature, sha256, status, skipped
                 )
-                store.put_photo(entry, intake.outlines[photo.absolute], face)
+                store.put_photo(entry, loader.geometries[photo.absolute], face)
                 if skipped:
                     summary.skipped[photo.path] = skipped
                 elif photo.again and not plan.known[photo.absolute].skipped:
@@ -218,15 +218,19 @@ class _Job:
                     summary.added += 1
         return set(ids.values())
 
-    def _refuse_an_empty_model(self, store: Store, summary: Enrolment, intake: Intake) -> None:
+    def _refuse_an_empty_model(
+        self, store: ModelStore, summary: Enrolment, loader: PhotoLoader
+    ) -> None:
         if not summary.added and not store.roster(verify=False).ids:
-            for path, why in {**summary.skipped, **intake.errors}.items():
+            for path, why in {**summary.skipped, **loader.errors}.items():
                 raise FacerecError(f"no photo gave a face to enroll; {path}: {why}")
             raise FacerecError("no photo gave a face to enroll; removed people need --person")
 
-    def _tally(self, store: Store, plan: Plan, intake: Intake, summary: Enrolment) -> None:
+    def _tally(
+        self, store: ModelStore, plan: Plan, loader: PhotoLoader, summary: Enrolment
+    ) -> None:
         for path, entry in plan.unchanged:
-            if entry.path in intake.outlines:
+            if entry.path in loader.geometries:
                 continue
             if entry.skipped:
                 summary.skipped[path] = entry.skipped
@@ -235,19 +239,19 @@ class _Job:
         roster = store.roster()
         summary.people, summary.photos = len(roster.ids), sum(roster.photos)
         summary.skipped |= self.request.unnamed
-        summary.errors, summary.kept_out = intake.errors, sorted(plan.kept_out)
+        summary.errors, summary.kept_out = loader.errors, sorted(plan.kept_out)
         tried = {p.person for p in plan.pending} | {plan.names[e.person] for _, e in plan.unchanged}
         summary.left_with_nothing = sorted(tried - set(roster.names))
 
 
-def _realign(store: Store, people: list[int]) -> None:
+def _realign(store: ModelStore, people: list[int]) -> None:
     """The cascade only guesses at landmarks, and the photos may be gone: find them in the faces."""
     for person in people:
         for entry, arrays in store.faces(person):
-            face = keeping.from_arrays(arrays)
+            face = serialisation.from_arrays(arrays)
             if seen := main_detection(Picture(face.pixels), yunet):
                 face.landmarks, face.confidence = seen.landmarks, seen.confidence
-                store.put_face(entry, {**keeping.to_arrays(face), "image": arrays["image"]})
+                store.put_face(entry, {**serialisation.to_arrays(face), "image": arrays["image"]})
 
 
 def _exists(path: str) -> bool:

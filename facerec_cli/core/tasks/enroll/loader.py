@@ -7,15 +7,17 @@ from ...errors import UnreadableError
 from ...inputs.images import Source
 from ...parallel.threads import Workers
 from ...storage.staging import Staging
-from ...vision.alignment import Frame, Outline
+from ...vision.alignment import Alignment, CropGeometry
 from .plan import Pending
-from .selection import PhotoReader, Sighting
+from .selection import ExtractedPhoto, PhotoReader
 
 
-class Intake:
+class PhotoLoader:
     def __init__(self, reader: PhotoReader, staging: Staging, workers: Workers) -> None:
         self._reader, self._staging, self._workers = reader, staging, workers
-        self.outlines: dict[str, Outline | None] = {}  # of the readable photos, by absolute path
+        self.geometries: dict[
+            str, CropGeometry | None
+        ] = {}  # of the readable photos, by absolute path
         self.hashes: set[bytes] = set()
         self.errors: dict[str, str] = {}
 
@@ -23,7 +25,7 @@ class Intake:
         unread = []
         for photo in photos:
             if staged := self._staging.get(self._key(photo)):
-                self._note(photo, Sighting(staged))
+                self._note(photo, ExtractedPhoto(staged))
             else:
                 unread.append(photo)
         sources = (self._workers.sendable(Source(photo.path)) for photo in unread)
@@ -36,26 +38,26 @@ class Intake:
                 self._staging.put(self._key(photo), result.arrays)
                 self._note(photo, result)
 
-    def embed_crops(self, photos: Iterable[Pending], frame: Frame) -> None:
-        crops = [photo for photo in photos if (o := self.outlines.get(photo.absolute)) and o.size]
+    def embed_crops(self, photos: Iterable[Pending], alignment: Alignment) -> None:
+        crops = [photo for photo in photos if (o := self.geometries.get(photo.absolute)) and o.size]
         results = self._workers.spread(
-            partial(Sighting.embedded, frame=frame), map(self.get, crops)
+            partial(ExtractedPhoto.embedded, alignment=alignment), map(self.get, crops)
         )
         shown = self._workers.progress(results, "Describing crops", len(crops))
-        for photo, sighting in zip(crops, shown, strict=True):
-            self._staging.put(self._key(photo), sighting.arrays)
+        for photo, extracted in zip(crops, shown, strict=True):
+            self._staging.put(self._key(photo), extracted.arrays)
 
-    def get(self, photo: Pending) -> Sighting:
+    def get(self, photo: Pending) -> ExtractedPhoto:
         if staged := self._staging.get(self._key(photo)):
-            return Sighting(staged)
+            return ExtractedPhoto(staged)
         again = self._reader(Source(photo.path))  # another command cleared the staging folder
         if isinstance(again, UnreadableError):
             raise UnreadableError(f"{photo.path}: {again}")
         return again
 
-    def _note(self, photo: Pending, sighting: Sighting) -> None:
-        self.outlines[photo.absolute] = sighting.outline()
-        self.hashes.add(sighting.sha256)
+    def _note(self, photo: Pending, extracted: ExtractedPhoto) -> None:
+        self.geometries[photo.absolute] = extracted.geometry()
+        self.hashes.add(extracted.sha256)
 
     def _key(self, photo: Pending) -> str:
         return f"{self._reader} {photo.signature} {photo.absolute}"

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ...errors import FacerecError
 from ...inputs.folders import expand
 from ...inputs.labels import Photo, clean_name, labelled
-from ...storage.model import Entry, Store, name_hash
+from ...storage.model import Entry, ModelStore, name_hash
 from .selection import UNSETTLED
 
 
@@ -77,7 +77,7 @@ def signature(path: str) -> str:
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
-def make_plan(store: Store, request: Request, read_all: bool) -> Plan:
+def make_plan(store: ModelStore, request: Request, read_all: bool) -> Plan:
     with store.reading():
         plan = Plan({entry.path: entry for entry in store.entries()}, store.names())
         former = store.former_names() if request.person is None else {}
@@ -106,7 +106,7 @@ def make_plan(store: Store, request: Request, read_all: bool) -> Plan:
     plan.pending += [
         Pending(plan.names[entry.person], path, entry.path, signature(path), again=True)
         for path, entry in plan.unchanged
-        if entry.standing == UNSETTLED and plan.names[entry.person] in growing
+        if entry.status == UNSETTLED and plan.names[entry.person] in growing
     ]
     roots = tuple(os.path.join(os.path.abspath(root), "") for root in request.roots)
     plan.missing = [

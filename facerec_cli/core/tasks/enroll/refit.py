@@ -7,32 +7,32 @@ from ...errors import UnfitError
 from ...methods.auto.method import Auto, Template, summarise
 from ...methods.stages import Gallery
 from ...parallel.threads import Workers
-from ...storage import serialisation as keeping
-from ...storage.model import Entry, Roster, Store
+from ...storage import serialisation
+from ...storage.model import Entry, ModelStore, Roster
 from ...vision import weights
-from ...vision.alignment import Frame
+from ...vision.alignment import Alignment
 from ...vision.embedder import view_key
-from ...vision.sample import Face
+from ...vision.sample import FaceSample
 
 
-def distinct(photos: Iterable[tuple[bytes, Face]]) -> list[Face]:
+def distinct(photos: Iterable[tuple[bytes, FaceSample]]) -> list[FaceSample]:
     """An album: one face for each different photo, in the order of their hashes."""
     return [face for _, face in sorted(dict(photos).items())]
 
 
-def stored_gallery(store: Store, roster: Roster, frame: Frame) -> Gallery:
-    def album(place: int) -> list[Face]:
+def stored_gallery(store: ModelStore, roster: Roster, alignment: Alignment) -> Gallery:
+    def album(place: int) -> list[FaceSample]:
         stored = store.faces(roster.ids[place])
-        faces = distinct((entry.sha256, keeping.from_arrays(face)) for entry, face in stored)
+        faces = distinct((entry.sha256, serialisation.from_arrays(face)) for entry, face in stored)
         if len(faces) != roster.photos[place]:
             raise store.damaged("a face is missing")
         return faces
 
-    return Gallery(roster.names, roster.photos, album, frame)
+    return Gallery(roster.names, roster.photos, album, alignment)
 
 
 def refit(
-    store: Store,
+    store: ModelStore,
     before: Roster,
     changed: set[int],
     workers: Workers,
@@ -44,8 +44,8 @@ def refit(
     for person in changed:
         store.recount(person)
     roster = store.roster(verify=False)
-    frame = Frame.of(outline for _, outline in store.outlines())
-    if (frame, network) != (settings.frame, settings.network):
+    alignment = Alignment.of(geometry for _, geometry in store.geometries())
+    if (alignment, network) != (settings.alignment, settings.network):
         changed = set(roster.ids)
 
     summaries = {}
@@ -53,7 +53,7 @@ def refit(
         old = store.method("auto", before)
         summaries = {p: {k: a[n] for k, a in old.items()} for n, p in enumerate(before.ids)}
     auto, people = Auto(network), [person for person in roster.ids if person in changed]
-    fits = workers.map(lambda person: _fit_person(store.faces(person), auto, frame), people)
+    fits = workers.map(lambda person: _fit_person(store.faces(person), auto, alignment), people)
     fits_shown = workers.progress(fits, "Fitting people", len(people))
     for person, (template, renewed) in zip(people, fits_shown, strict=True):
         summaries[person] = template.summary
@@ -61,31 +61,33 @@ def refit(
         for entry, face in renewed:
             store.put_face(entry, face)
     store.put_method("auto", roster, summarise(summaries[person] for person in roster.ids))
-    store.put_settings(settings._replace(frame=frame, network=network, roster_hash=roster.hash))
+    store.put_settings(
+        settings._replace(alignment=alignment, network=network, roster_hash=roster.hash)
+    )
 
     stale = [] if not changed and roster.hash == before.hash else store.specs()
     specs = [spec for spec in dict.fromkeys([*stale, *new_specs]) if spec != "auto"]
     return _fit_recipes(
-        store, stored_gallery(store, roster, frame), roster, specs, new_specs, workers
+        store, stored_gallery(store, roster, alignment), roster, specs, new_specs, workers
     )
 
 
 def _fit_person(
-    stored: list[tuple[Entry, Arrays]], auto: Auto, frame: Frame
+    stored: list[tuple[Entry, Arrays]], auto: Auto, alignment: Alignment
 ) -> tuple[Template, list[tuple[Entry, Arrays]]]:
     """The person's template, and those of their faces that needed a new embedding."""
     album, renewed = [], []
     for entry, arrays in stored:
-        face = keeping.from_arrays(arrays)
-        if auto.uses_network and view_key(face, frame) not in face.embeddings:
+        face = serialisation.from_arrays(arrays)
+        if auto.uses_network and view_key(face, alignment) not in face.embeddings:
             weights.require("this change to the model")
-            renewed.append((entry, {**arrays, **keeping.embedding_arrays(face, frame)}))
+            renewed.append((entry, {**arrays, **serialisation.embedding_arrays(face, alignment)}))
         album.append((entry.sha256, face))
-    return auto.template(distinct(album), frame), renewed
+    return auto.template(distinct(album), alignment), renewed
 
 
 def _fit_recipes(
-    store: Store,
+    store: ModelStore,
     gallery: Gallery,
     roster: Roster,
     specs: list[str],

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ...linalg import unit
-from ...methods.auto.nuisance import gist_of
-from ...methods.features.embedding import SAME_PERSON, strays
+from ...methods.auto.nuisance import mean_embedding_of
+from ...methods.features.embedding import SAME_PERSON, outliers
 from ...parallel.threads import batched
-from ...storage.model import Store
+from ...storage.model import ModelStore
 
 ONE_PERSON = 0.55  # the cosine between two people's centres
 UNRELATED = 0.2  # between someone's only two photos
@@ -21,7 +21,7 @@ class Misfiled(NamedTuple):
     set_aside: bool  # outvoted by the person's other photos, so `auto` and `sface` ignore it
 
 
-def review(store: Store, changed: set[int]) -> tuple[list[Misfiled], list[tuple[str, str]]]:
+def review(store: ModelStore, changed: set[int]) -> tuple[list[Misfiled], list[tuple[str, str]]]:
     """Of the people who changed. Needs a model with embeddings."""
     roster = store.roster()
     places = [place for place, person in enumerate(roster.ids) if person in changed]
@@ -34,10 +34,10 @@ def review(store: Store, changed: set[int]) -> tuple[list[Misfiled], list[tuple[
         stored = {entry.sha256: (entry, face) for entry, face in store.faces(roster.ids[place])}
         entries, faces = zip(*stored.values(), strict=True)
         x = unit(np.array([face["embedding"] for face in faces]))
-        outvoted = strays(x)
+        outvoted = outliers(x)
         doubts = []
         for photo in np.flatnonzero(outvoted | (len(x) == 2 and x[0] @ x[1] < UNRELATED)):
-            likeness = centres @ gist_of(x[photo, None])[0]
+            likeness = centres @ mean_embedding_of(x[photo, None])[0]
             likeness[place] = -1
             other = roster.names[likeness.argmax()] if likeness.max() > SAME_PERSON + 0.05 else None
             doubts.append(

@@ -15,11 +15,11 @@ from ...methods.auto.components import PORTRAIT, TINY
 from ...methods.features.embedding import SAME_PERSON
 from ...methods.features.pixels import grey_views
 from ...methods.features.texture import sharpness
-from ...storage import serialisation as keeping
-from ...vision.alignment import Frame, Outline
+from ...storage import serialisation
+from ...vision.alignment import Alignment, CropGeometry
 from ...vision.embedder import embed
-from ...vision.extractor import Finder, Findings
-from ...vision.sample import LIKELY, SURE, Face
+from ...vision.extractor import DetectedFaces, FaceExtractor
+from ...vision.sample import LIKELY, SURE, FaceSample
 
 MOST_FACES = 40
 PLAINLY_MAIN = 2.0  # times as prominent as the next face
@@ -29,86 +29,95 @@ LEAST_SHARPNESS = 0.14
 SOLE, MATCHED, UNSETTLED = "sole", "matched", "unsettled"  # the last may change with more photos
 
 
-class Sighting(NamedTuple):
+class ExtractedPhoto(NamedTuple):
     """A gallery photo once read: its faces as they would be stored. Fit to stage and to send."""
 
     arrays: Arrays
 
     @classmethod
-    def of(cls, findings: Findings, sha256: bytes) -> "Sighting":
-        faces = {f"cut{n}": face for n, face in enumerate(findings.cuts[:MOST_FACES])}
-        if findings.whole:
-            faces["whole"] = findings.whole
-        stored = nest(**{name: keeping.to_arrays(face) for name, face in faces.items()})
+    def of(cls, detected: DetectedFaces, sha256: bytes) -> "ExtractedPhoto":
+        faces = {f"cut{n}": face for n, face in enumerate(detected.cuts[:MOST_FACES])}
+        if detected.whole:
+            faces["whole"] = detected.whole
+        stored = nest(**{name: serialisation.to_arrays(face) for name, face in faces.items()})
         return cls({**stored, "sha256": np.frombuffer(sha256, np.uint8)})
 
     @property
     def sha256(self) -> bytes:
         return self.arrays["sha256"].tobytes()
 
-    def faces(self) -> dict[str, Face]:
+    def faces(self) -> dict[str, FaceSample]:
         names = [key.partition(".")[0] for key in self.arrays if key.endswith(".image")]
-        return {name: keeping.from_arrays(part_of(self.arrays, name)) for name in names}
+        return {name: serialisation.from_arrays(part_of(self.arrays, name)) for name in names}
 
-    def outline(self) -> Outline | None:
+    def geometry(self) -> CropGeometry | None:
         if "whole.image" in self.arrays:
-            return Outline.of(keeping.from_arrays(part_of(self.arrays, "whole")))
-        return Outline() if "cut0.image" in self.arrays else None
+            return CropGeometry.of(serialisation.from_arrays(part_of(self.arrays, "whole")))
+        return CropGeometry() if "cut0.image" in self.arrays else None
 
-    def candidates(self, frame: Frame) -> dict[str, Face]:
+    def candidates(self, alignment: Alignment) -> dict[str, FaceSample]:
         cuts = self.faces()
         whole = cuts.pop("whole", None)
         # A face that fills its image is kept whole in any frame, as the frame may change.
-        if whole and (frame.takes_whole(whole) or (whole.confidence >= SURE and len(cuts) == 1)):
+        if whole and (
+            alignment.takes_whole(whole) or (whole.confidence >= SURE and len(cuts) == 1)
+        ):
             return {"whole": whole} if np.ptp(whole.pixels) else {}
         return {name: face for name, face in cuts.items() if face.confidence >= LIKELY}
 
     def stored(self, name: str) -> Arrays:
         return part_of(self.arrays, name)
 
-    def embedded(self, frame: Frame) -> "Sighting":
-        faces = self.candidates(frame)
-        embeddings = {name: keeping.embedding_arrays(face, frame) for name, face in faces.items()}
-        return Sighting({**self.arrays, **nest(**embeddings)})
+    def embedded(self, alignment: Alignment) -> "ExtractedPhoto":
+        faces = self.candidates(alignment)
+        embeddings = {
+            name: serialisation.embedding_arrays(face, alignment) for name, face in faces.items()
+        }
+        return ExtractedPhoto({**self.arrays, **nest(**embeddings)})
 
 
 @dataclass(frozen=True)
 class PhotoReader:
-    finder: Finder
+    extractor: FaceExtractor
     network: bool
 
-    def __call__(self, source: Source) -> Sighting | UnreadableError:
+    def __call__(self, source: Source) -> ExtractedPhoto | UnreadableError:
         try:
             content = source.read()
-            findings = self.finder.find_for_gallery(Picture(content), self.network)
+            detected = self.extractor.find_for_gallery(Picture(content), self.network)
         except UnreadableError as error:
             return error.with_traceback(None)
-        sighting = Sighting.of(findings, hashlib.sha256(content).digest())
+        extracted = ExtractedPhoto.of(detected, hashlib.sha256(content).digest())
         # A crop's embedding has to wait until the gallery's frame is known.
-        return sighting.embedded(Frame()) if self.network and not findings.whole else sighting
+        return extracted.embedded(Alignment()) if self.network and not detected.whole else extracted
 
 
-class Ruling(NamedTuple):
+class FaceSelection(NamedTuple):
     face: Arrays | None
-    standing: str
+    status: str
     skipped: str | None = None
 
 
-def admit(
-    sightings: Sequence[Sighting], known: Sequence[Face], frame: Frame, network: bool
-) -> list[Ruling]:
+def select_faces(
+    extractions: Sequence[ExtractedPhoto],
+    known: Sequence[FaceSample],
+    alignment: Alignment,
+    network: bool,
+) -> list[FaceSelection]:
     """Rule on one person's new photos, given the faces of their photos that show only them."""
-    found = [sighting.candidates(frame) for sighting in sightings]
+    found = [extracted.candidates(alignment) for extracted in extractions]
     compare = network and any(len(faces) > 1 for faces in found)
-    vectors = [[unit(embed(face, frame)) for face in faces.values() if compare] for faces in found]
-    sole = [unit(embed(face, frame)) for face in known if compare]
+    vectors = [
+        [unit(embed(face, alignment)) for face in faces.values() if compare] for faces in found
+    ]
+    sole = [unit(embed(face, alignment)) for face in known if compare]
     sole += [each[0] for each in vectors if len(each) == 1]
 
-    def rule(number: int) -> Ruling:
+    def rule(number: int) -> FaceSelection:
         names, faces = list(found[number]), list(found[number].values())
         if not faces:
-            return Ruling(None, SOLE, "no face found")
-        pick, standing = 0, SOLE
+            return FaceSelection(None, SOLE, "no face found")
+        pick, status = 0, SOLE
         if len(faces) > 1:
             others = (
                 [[unit(np.mean(sole, axis=0))]]
@@ -116,22 +125,22 @@ def admit(
                 else vectors[:number] + vectors[number + 1 :]
             )
             match = _match(vectors[number], [each for each in others if each])
-            standing = MATCHED if not network or (sole and match is not None) else UNSETTLED
+            status = MATCHED if not network or (sole and match is not None) else UNSETTLED
             if match is None and faces[0].prominence < PLAINLY_MAIN * faces[1].prominence:
                 why = f"it shows {len(faces)} faces, and none is plainly this person; crop it"
-                return Ruling(None, standing, why)
+                return FaceSelection(None, status, why)
             pick = match or 0
-        if _too_blurred(faces[pick], frame):
-            return Ruling(None, standing, "the face is too blurred")
-        return Ruling(sightings[number].stored(names[pick]), standing)
+        if _too_blurred(faces[pick], alignment):
+            return FaceSelection(None, status, "the face is too blurred")
+        return FaceSelection(extractions[number].stored(names[pick]), status)
 
-    return [rule(number) for number in range(len(sightings))]
+    return [rule(number) for number in range(len(extractions))]
 
 
-def _too_blurred(face: Face, frame: Frame) -> bool:
-    if frame.resolution(face) < TINY:
+def _too_blurred(face: FaceSample, alignment: Alignment) -> bool:
+    if alignment.resolution(face) < TINY:
         return False
-    return sharpness(grey_views([face], frame, PORTRAIT)[0]) < LEAST_SHARPNESS
+    return sharpness(grey_views([face], alignment, PORTRAIT)[0]) < LEAST_SHARPNESS
 
 
 def _match(faces: list[Array], other_photos: list[list[Array]]) -> int | None:
