@@ -6,9 +6,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
+from facerec_cli.core.methods.auto.nuisance import mean_embedding_of
 
 from facerec_cli.core.methods.auto import components
-from facerec_cli.core.methods.auto.nuisance import mean_embedding_of
 from facerec_cli.core.methods.features.embedding import outliers
 from facerec_cli.core.methods.features.pixels import grey_views
 from facerec_cli.core.parallel.threads import Workers, batched

@@ -16,6 +16,7 @@ from .terminal import complain, note, progress
 if TYPE_CHECKING:
     from ..core.inputs.images import Source
     from ..core.scoring.decision import Record
+    from ..core.tasks.searcher import Answer
 
 FIELDS = (
     "image",
@@ -112,16 +113,17 @@ def command(
     workers = options.workers(jobs, scheduler)
     search = core.Search(main_only=faces == "main", workers=workers, notify=note, **settings)
     expected = set(map(search.enrolled, expect))
-    inputs = chain(map(_standard_input, probes), _listed(from_file, null) if from_file else ())
-    live = from_file is not None and not from_file.seekable()
+    # Each batch is answered in full before the next is waited for.
+    batches = chain([map(_standard_input, probes)], _listed(from_file, null) if from_file else ())
     folders = [folder for folder in (annotate, explain) if folder]
-    answers = search.answers(inputs, every=every, live=live, skip=folders)
+    answered = (search.answers(batch, every=every, skip=folders) for batch in batches)
     if folders:
         from ..report.pictures import illustrated
 
-        answers = illustrated(answers, search, annotate, explain)
-    if not live and (quiet or not sys.stdout.isatty()):
-        answers = iter(progress(answers, "Identifying", None))
+        answered = (illustrated(each, search, annotate, explain) for each in answered)
+    answers: Iterable[Answer] = chain.from_iterable(answered)
+    if (from_file is None or from_file.seekable()) and (quiet or not sys.stdout.isatty()):
+        answers = progress(answers, "Identifying", None)
 
     write = None if quiet else _writer(form, search.searcher.people)
     statuses, named = set(), set()
@@ -145,7 +147,7 @@ def _standard_input(probe: str) -> "str | Source":
     return Source(probe, sys.stdin.buffer.read(MAX_BYTES)) if probe == "-" else probe
 
 
-def _listed(file: IO[bytes], null: bool) -> Iterator[str]:
+def _listed(file: IO[bytes], null: bool) -> Iterator[list[str]]:
     """Paths as they arrive: a watcher's pipe stays open, so never wait for a full buffer."""
     separator, rest = b"\0" if null else b"\n", b""
     for chunk in chain(iter(lambda: os.read(file.fileno(), 65_536), b""), [separator]):
@@ -154,10 +156,9 @@ def _listed(file: IO[bytes], null: bool) -> Iterator[str]:
             raise FacerecError(
                 f"{file.name} is not a list of paths in UTF-8; if NUL separates them, add -0"
             )
-        for line in lines:
-            path = line if null else line.removeprefix(b"\xef\xbb\xbf").removesuffix(b"\r")
-            if path.strip():
-                yield os.fsdecode(path)
+        if not null:
+            lines = [line.removeprefix(b"\xef\xbb\xbf").removesuffix(b"\r") for line in lines]
+        yield [os.fsdecode(line) for line in lines if line.strip()]
 
 
 def _writer(form: str, people: list[str]) -> Callable[["Record"], None]:

@@ -3,6 +3,7 @@ import click
 from . import options
 from .output import write_all
 
+DEFAULT_USE = "The default: a network and three regressions, fused"
 KINDS = ("features", "projection", "classifier")
 
 
@@ -18,9 +19,12 @@ def command(form: str) -> None:
     Examples of a SPEC:
       lrc    lrc:size=30x25    lbp+src    learned+pca+lrc    pca:metric=cosine
     """
-    from ..core.methods.table import AUTO, TABLE, parse, slot_of
+    from ..core.methods.lookup import DEFAULT, parse
+    from ..core.methods.table import TABLE, slot_of
 
-    rows = [{"method": "auto", "kind": "fusion", "use": AUTO, "spec": "auto"}] + [
+    rows = [
+        {"method": DEFAULT.name, "kind": "fusion", "use": DEFAULT_USE, "spec": DEFAULT.spec}
+    ] + [
         {"method": name, "kind": KINDS[slot_of(name)], "use": row.use, "spec": parse(name).spec}
         for name, row in TABLE.items()
     ]

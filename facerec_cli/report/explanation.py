@@ -51,7 +51,12 @@ def sheet(record: Record, why: Explanation) -> Image.Image:
     write(left, top + PANEL[1] + 4 + LINE, Path(why.nearest_path).name, 13, FAINT)
 
     if why.components:
-        headings = ("expert", "its favourite", f"deviations above the others for {best}", "weight")
+        headings = (
+            "component",
+            "its best person",
+            f"deviations above the others for {best}",
+            "weight",
+        )
         for left, heading in zip(COMPONENT_COLUMNS, headings, strict=True):
             write(GAP + left, below, heading, 13, FAINT, room=360)
     for row, view in enumerate(why.components, 1):

@@ -30,7 +30,7 @@ def illustrate(
     """The worst mistakes of each result."""
     searcher = evaluation.searcher
     assert searcher
-    alignment = searcher.alignment
+    alignment = searcher.extractor.alignment
     portraits = {(s.name, p.person): p.path for s in evaluation.splits for p in reversed(s.gallery)}
 
     def thumbnail(key: tuple[str | None, Degradation | None]) -> str | None:
@@ -38,7 +38,7 @@ def illustrate(
         try:
             original = Picture(Source(path or "").read())
             (picture,) = degraded(original, [degradation], searcher, evaluation.seed)
-            faces = searcher.faces(picture)
+            faces = searcher.extractor.choose(searcher.extractor.detect(picture))
             pixels = (
                 alignment.view(faces[0], alignment.size_at(HEIGHT))
                 if faces

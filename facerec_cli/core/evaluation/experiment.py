@@ -4,34 +4,33 @@ import math
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, Arrays
 from ..errors import FacerecError, counted
 from ..inputs.images import Source
-from ..methods.auto.method import Auto
-from ..methods.recipe import Recipe
-from ..methods.table import parse_all, usable
+from ..inputs.paths import Path, Paths, several
+from ..methods.base import Method
+from ..methods.lookup import DEFAULT, MethodChoice
 from ..parallel.threads import Workers, batched
 from ..scoring.calibration import USUAL_FPIR
 from ..scoring.decision import Policy
-from ..tasks.enroll.selection import PhotoReader
+from ..tasks.enroll.loader import PhotoLoader
 from ..tasks.identify import BATCH
 from ..tasks.searcher import Searcher
 from ..vision import weights
+from ..vision.embedder import sface
 from ..vision.extractor import FaceExtractor
 from . import protocols, splits
 from .degradations import Degradation
-from .fitting import GalleryReader, fit
+from .fitting import enroll_in_memory
 from .probing import ProbeImage, Prober, ProbeResult
 from .results import Outcome, Result
 from .splits import Split
-
-Path = str | os.PathLike[str]
 
 
 class Scores(NamedTuple):
@@ -56,8 +55,8 @@ class Evaluation:
 
 def evaluate(
     gallery: Path,
-    probes: Sequence[Path] = (),
-    methods: Sequence[str | Recipe] = ("auto",),
+    probes: Paths = (),
+    methods: str | Sequence[str | Method] = (DEFAULT,),
     *,
     strangers: Path | None = None,
     protocol: Path | None = None,
@@ -71,31 +70,33 @@ def evaluate(
     workers: Workers | None = None,
     on_scores: Callable[[Scores], None] | None = None,
 ) -> Evaluation:
-    """One result for each method, set of probes and degradation."""
-    policy, recipes = Policy(fpir, closed_set), parse_all(methods)
+    """One result for each method, set of probes and degradation.
+
+    `gallery` and each of `probes` is a folder with one folder for each person, and `methods` are
+    SPECs or recipes. `on_scores` sees every probe's scores. The rest follow the command's options.
+    """
+    policy, choice = Policy(fpir, closed_set), MethodChoice.of(methods)
     conditions = list(dict.fromkeys(chain.from_iterable(map(Degradation.parse, degrade))))
     plan = _splits(
-        os.fspath(gallery), [os.fspath(p) for p in probes], protocol, train, repeats, seed
+        os.fspath(gallery), [os.fspath(p) for p in several(probes)], protocol, train, repeats, seed
     )
     outsiders = splits.strangers_in(os.fspath(strangers)) if strangers else []
     for split in plan:
         split.strangers += outsiders
 
     evaluation = Evaluation([], plan, fpir, seed)
-    network = not (why := weights.why_missing())
-    if why:
+    if why := weights.why_missing():
         evaluation.notes.append(f"working without the network weights: {why}")
     galleries = [list(Counter(photo.person for photo in split.gallery).values()) for split in plan]
-    recipes, left_out = usable(recipes, galleries, why, lenient="all" in methods)
+    chosen, left_out = choice.usable(galleries, why)
     evaluation.notes += left_out
-    chosen = [recipe or Auto(network) for recipe in recipes]
+    extractor = FaceExtractor.named(detector, None if why else sface())
     run = _Run(
         evaluation,
         chosen,
         conditions or [None],
         policy,
-        network,
-        detector,
+        extractor,
         workers or Workers(),
         on_scores,
     )
@@ -134,17 +135,16 @@ def _splits(
 @dataclass
 class _Run:
     evaluation: Evaluation
-    methods: list[Recipe | Auto]
+    methods: list[Method]
     conditions: Sequence[Degradation | None]
     policy: Policy
-    network: bool
-    detector: str
+    extractor: FaceExtractor
     workers: Workers
     on_scores: Callable[[Scores], None] | None
 
     def __post_init__(self) -> None:
-        reader = PhotoReader(FaceExtractor.choose(self.detector, self.network), self.network)
-        self._galleries = GalleryReader(reader, self.workers)
+        self._loader = PhotoLoader(self.extractor, dict[str, Arrays](), self.workers)
+        self._skipped: dict[str, str] = {}
         self._remembered: dict[str, ProbeImage] | None = (
             {} if len(self.evaluation.splits) > 1 else None
         )
@@ -160,25 +160,17 @@ class _Run:
 
     def split(self, split: Split) -> None:
         embed = any(method.uses_network for method in self.methods)
-        gallery = self._galleries.gallery(split.gallery, embed)
-        extractor = FaceExtractor.choose(self.detector, self.network, main_only=True)
-        searchers = [
-            Searcher(
-                m.name,
-                m.uses_network,
-                gallery.people,
-                gallery.alignment,
-                fit(m, gallery, self.workers),
-                extractor,
-                self.policy,
+        gallery = enroll_in_memory(split.gallery, self._loader, self.workers, self._skipped, embed)
+        searchers = []
+        for method in self.workers.progress(self.methods, "Fitting methods", len(self.methods)):
+            embedder = self.extractor.embedder if method.uses_network else None
+            extractor = replace(
+                self.extractor, embedder=embedder, alignment=gallery.alignment, main_only=True
             )
-            for m in self.workers.progress(self.methods, "Fitting methods", len(self.methods))
-        ]
+            fitted = method.load(gallery, method.fit(gallery, self.workers))
+            searchers.append(Searcher(method.name, gallery.people, extractor, fitted, self.policy))
         self.evaluation.searcher = searchers[0]
-        extractions = self._galleries.extractions
-        enrolled = {
-            extractions[photo.path].sha256 for photo in split.gallery if photo.path in extractions
-        }
+        enrolled = {self._loader.hashes.get(photo.path) for photo in split.gallery}
         place = {person: number for number, person in enumerate(gallery.people)}
 
         uses = self._uses(split)
@@ -213,14 +205,10 @@ class _Run:
         return uses
 
     def finish(self) -> None:
-        evaluation, galleries = self.evaluation, self._galleries
+        evaluation = self.evaluation
         evaluation.results = list(self._results.values())
-        evaluation.errors |= {
-            path: galleries.left_out[path] for path in sorted(galleries.unreadable)
-        }
-        skipped = {
-            f"{p} ({why})" for p, why in galleries.left_out.items() if p not in galleries.unreadable
-        }
+        evaluation.errors |= self._loader.errors
+        skipped = {f"{path} ({why})" for path, why in self._skipped.items()}
         for items, one, many, what in (
             (self._absent, "person", "people", "not enrolled, so counted as strangers"),
             (self._leaked, "probe", "probes", "also in the gallery, which flatters every method"),

@@ -2,40 +2,57 @@
 
 import hashlib
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
+
+import numpy as np
 
 from ..arrays import Array
 from ..errors import UnreadableError
 from ..inputs.images import Picture, Source
 from ..scoring.decision import Record
 from ..tasks.searcher import Searcher
-from ..vision.embedder import embed
-from ..vision.extractor import DetectedFaces, as_crop
-from ..vision.sample import FaceSample
+from ..vision.extractor import FaceExtractor, as_crop
+from ..vision.sample import DetectedFaces, FaceSample
+from ..vision.views import view_key
 from .degradations import Degradation
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 class DetectedProbe:
-    """A probe under one condition. Holds its pixels only until the faces have been found."""
+    """A probe under one condition. Each step of extraction is taken once, for all methods."""
 
     def __init__(self, picture: Picture, searchers: Sequence[Searcher], reusable: bool) -> None:
-        start = time.thread_time()
-        self.size = picture.size
-        hasty = [searcher.skips_detection(picture.size) for searcher in searchers]
-        # Another split may have another frame, which this crop is not the size of.
-        self._picture = picture if all(hasty) and reusable else None
-        self._crop = DetectedFaces(as_crop(picture), []) if any(hasty) else None
-        self._found = None if all(hasty) else searchers[0].extractor.find(picture)
-        self.seconds = time.thread_time() - start
+        self._size, extractors = picture.size, [searcher.extractor for searcher in searchers]
+        skipping = [extractor.skips_detection(picture.size) for extractor in extractors]
+        # Another split may have another alignment, which this crop is not the size of.
+        self._picture = picture if all(skipping) and reusable else None
+        self._crop = DetectedFaces(as_crop(picture), []) if any(skipping) else None
+        self._detected = None if all(skipping) else timed(extractors[0].detect, picture)
+        self._embedded: dict[tuple[bool, bytes], tuple[FaceSample, float]] = {}
 
-    def face(self, searcher: Searcher) -> FaceSample | None:
-        if self._crop and searcher.skips_detection(self.size):
-            return next(iter(searcher.alignment.faces(self._crop)), None)
-        if self._found is None and self._picture:
-            self._found = searcher.extractor.find(self._picture)
-        return next(iter(searcher.alignment.faces(self._found)), None) if self._found else None
+    def face(self, extractor: FaceExtractor) -> tuple[FaceSample | None, float]:
+        """The main face, and the seconds that this extractor would have spent on it alone."""
+        if self._crop and extractor.skips_detection(self._size):
+            return next(iter(extractor.choose(self._crop)), None), 0.0
+        if self._detected is None:
+            assert self._picture
+            self._detected = timed(extractor.detect, self._picture)
+        detected, seconds = self._detected
+        face = next(iter(extractor.choose(detected)), None)
+        if not (face and extractor.embedder):
+            return face, seconds
+        if (key := (face.whole, view_key(face, extractor.alignment))) not in self._embedded:
+            self._embedded[key] = timed(extractor.embed, face)
+        return self._embedded[key][0], seconds + self._embedded[key][1]
+
+
+def timed(step: Callable[[T], R], argument: T) -> tuple[R, float]:
+    start = time.thread_time()
+    return step(argument), time.thread_time() - start
 
 
 class ProbeImage(NamedTuple):
@@ -63,17 +80,17 @@ class Prober:
     remembered: dict[str, ProbeImage] | None  # by path, where later splits will ask again
 
     def __call__(self, sources: Sequence[Source]) -> list[Probed]:
-        readings = [self._read(source) for source in sources]
+        images = [self._read(source) for source in sources]
         table = [
-            [self._search(searcher, sources, readings, condition) for searcher in self.searchers]
+            [self._search(searcher, sources, images, condition) for searcher in self.searchers]
             for condition in range(len(self.conditions))
         ]
         return [
             Probed(
-                reading.sha256 if isinstance(reading, ProbeImage) else b"",
+                image.sha256 if isinstance(image, ProbeImage) else b"",
                 [[results[n] for results in by_method] for by_method in table],
             )
-            for n, reading in enumerate(readings)
+            for n, image in enumerate(images)
         ]
 
     def _read(self, source: Source) -> ProbeImage | UnreadableError:
@@ -90,43 +107,39 @@ class Prober:
             ]
         except UnreadableError as error:
             return error
-        reading = ProbeImage(hashlib.sha256(content).digest(), conditions, seconds)
+        image = ProbeImage(hashlib.sha256(content).digest(), conditions, seconds)
         if self.remembered is not None:
-            self.remembered[source.path] = reading
-        return reading
+            self.remembered[source.path] = image
+        return image
 
     def _search(
         self,
         searcher: Searcher,
         sources: Sequence[Source],
-        readings: list[ProbeImage | UnreadableError],
+        images: list[ProbeImage | UnreadableError],
         condition: int,
     ) -> list[ProbeResult]:
-        conditions = [
-            r.conditions[condition] if isinstance(r, ProbeImage) else None for r in readings
+        extracted = [
+            image.conditions[condition].face(searcher.extractor)
+            if isinstance(image, ProbeImage)
+            else (None, 0.0)
+            for image in images
         ]
-        faces = [probe.face(searcher) if probe else None for probe in conditions]
-        present = [face for face in faces if face]
-        for face in present if searcher.uses_network else ():
-            embed(face, searcher.alignment)
-        start = time.thread_time()
-        scores = iter(searcher.matcher.score(present) if present else ())
-        scoring = (time.thread_time() - start) / len(sources)
-
-        results = []
-        for source, reading, found in zip(sources, readings, faces, strict=True):
-            if isinstance(reading, UnreadableError):
-                results.append(ProbeResult(searcher.failure(source.path, reading), None, 0.0))
+        present = [face for face, _ in extracted if face]
+        scores, scoring = (
+            timed(searcher.fitted.score, present) if present else (np.zeros((0, 0)), 0.0)
+        )
+        rows, results = iter(scores), []
+        for source, image, (face, seconds) in zip(sources, images, extracted, strict=True):
+            if isinstance(image, UnreadableError):
+                results.append(ProbeResult(searcher.failure(source.path, image), None, 0.0))
                 continue
-            # What this method would have spent alone.
-            seconds, probe = reading.seconds + scoring, reading.conditions[condition]
-            seconds += 0 if searcher.skips_detection(probe.size) else probe.seconds
-            if found is None:
+            seconds += image.seconds + scoring / len(sources)
+            if face is None:
                 results.append(ProbeResult(searcher.failure(source.path, None), None, seconds))
             else:
-                row: Array = next(scores)
-                seconds += found.network_seconds * searcher.uses_network
-                results.append(ProbeResult(searcher.record(source.path, found, row), row, seconds))
+                row: Array = next(rows)
+                results.append(ProbeResult(searcher.record(source.path, face, row), row, seconds))
         return results
 
 
@@ -134,6 +147,6 @@ def degraded(
     picture: Picture, conditions: Sequence[Degradation | None], searcher: Searcher, seed: int
 ) -> list[Picture]:
     """The damage goes on the main face: for a crop, that is the whole image."""
-    faces = searcher.alignment.faces(searcher.extractor.find(picture)) if any(conditions) else []
+    faces = searcher.extractor.choose(searcher.extractor.detect(picture)) if any(conditions) else []
     box = faces[0].box if faces else None
     return [each.apply(picture, box, seed) if each else picture for each in conditions]

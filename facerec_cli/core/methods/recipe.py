@@ -1,19 +1,22 @@
-"""A method as features, an optional projection and a classifier; and that method once fitted."""
+"""A method as features, an optional projection and a classifier."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
+from functools import partial
 
 import numpy as np
 
 from ..arrays import Array, Arrays, nest, part_of
 from ..errors import UnfitError, counted
 from ..parallel.threads import Workers, batched
-from ..scoring import calibration
-from ..scoring.calibration import GENERAL_THRESHOLDS, ImpostorPrior, ThresholdModel
+from ..scoring.calibration import CohortCalibrator
+from ..scoring.normalisation import FEWEST_TO_COMPARE, ImpostorPrior
 from ..vision.alignment import Alignment
 from ..vision.sample import FaceSample
-from .stages import Classifier, Features, Gallery, Projection, Stage
+from .base import FittedMethod, Gallery, State
+from .classifiers.centre import MeanCosine
+from .stages import Classifier, Features, Projection, Stage
 
 CALIBRATION_FACES = 128
 MOST_VALUES = 250_000_000  # features of the whole gallery: a gigabyte
@@ -25,12 +28,15 @@ def settings_of(stage: Stage) -> dict[str, object]:
 
 @dataclass(frozen=True)
 class Recipe:
+    """A `Method` made of stages. `name` is what records call it."""
+
     name: str
     features: Features
     classifier: Classifier
     projection: Projection | None = None
-    stage_names: str = ""  # as a SPEC spells them, where it can
-    prior: ImpostorPrior | None = None
+    # As a SPEC spells them. `replace` forgets it, so a changed recipe never has a stored SPEC.
+    stage_names: str = field(default="", init=False)
+    fits_people_apart = False
 
     def __post_init__(self) -> None:
         if self.projection and self.classifier.regresses:
@@ -43,6 +49,8 @@ class Recipe:
     @property
     def uses_network(self) -> bool:
         return self.features.uses_network
+
+    needs_network = uses_network
 
     @property
     def spec(self) -> str:
@@ -64,12 +72,12 @@ class Recipe:
                 continue
             raise UnfitError(f"the method {self.name} {lack}, or use the method auto")
 
-    def fit(self, gallery: Gallery, workers: Workers) -> Arrays:
+    def fit(self, gallery: Gallery, workers: Workers, earlier: State | None = None) -> State:
         self.check(gallery.photos)
         learned = self.features.fit(gallery)
 
         def describe(person: int) -> Array:
-            album = self.features.album(learned, gallery.album(person), gallery.alignment)
+            album = self.features.album(learned, gallery, person)
             if album[0].size * sum(gallery.photos) > MOST_VALUES:
                 raise UnfitError(f"{self.name} would need over 1 GB here; use a smaller size")
             return album
@@ -82,14 +90,38 @@ class Recipe:
             projected = self.projection.fit(albums)
             albums = [self.projection.apply(projected, album) for album in albums]
         fitted = self.classifier.fit(albums)
-        evidence = self._calibrate(fitted, albums, workers)
-        return nest(features=learned, projection=projected, classifier=fitted, calibration=evidence)
+        scores, own = self._score_as_strangers(fitted, albums, workers)
+        photos = np.minimum([len(album) for album in albums], 16)
+        calibration = CohortCalibrator.fit(scores, own, photos, self._prior(gallery))
+        return State(
+            nest(features=learned, projection=projected, classifier=fitted, calibration=calibration)
+        )
 
-    def _calibrate(self, fitted: Arrays, albums: list[Array], workers: Workers) -> Arrays:
-        """Search for gallery faces with their own person left out."""
-        evidence = {"advantage": np.zeros(len(albums)), "tail": np.array(GENERAL_THRESHOLDS)}
-        if len(albums) < calibration.FEWEST_TO_COMPARE:
-            return evidence
+    def load(self, gallery: Gallery, state: State) -> FittedMethod[Array]:
+        margin = sum(stage.threshold_margin for stage in self.stages)
+        calibrator = CohortCalibrator(
+            part_of(state.arrays, "calibration"), self._prior(gallery), margin
+        )
+        compare = partial(self._compare, state.arrays, gallery.alignment)
+        return FittedMethod(compare, calibrator.calibrate, calibrator.threshold)
+
+    def _compare(self, state: Arrays, alignment: Alignment, faces: Sequence[FaceSample]) -> Array:
+        x = self.features.extract(part_of(state, "features"), faces, alignment)
+        if self.projection:
+            x = self.projection.apply(part_of(state, "projection"), x)
+        return self.classifier.score(part_of(state, "classifier"), x)
+
+    def _prior(self, gallery: Gallery) -> ImpostorPrior | None:
+        """What strangers score is known beforehand only for the network's own cosines."""
+        plain = self.uses_network and not self.projection and type(self.classifier) is MeanCosine
+        return ImpostorPrior(*gallery.profile.impostor_prior) if plain and gallery.profile else None
+
+    def _score_as_strangers(
+        self, fitted: Arrays, albums: list[Array], workers: Workers
+    ) -> tuple[Array, Array]:
+        """Some gallery faces' scores with their own person left out, and who that is."""
+        if len(albums) < FEWEST_TO_COMPARE:
+            return np.zeros((0, len(albums))), np.zeros(0, int)
         # One photo of each person in turn, in an order that owes nothing to their names.
         order = sorted(range(len(albums)), key=lambda p: np.round(albums[p][0].sum(), 2))
         order = order[:: math.ceil(len(order) / CALIBRATION_FACES)]
@@ -100,38 +132,4 @@ class Recipe:
             x = np.array([albums[person][turn] for person, turn in batch])
             return self.classifier.score_as_strangers(fitted, x, np.array(batch)[:, 0])
 
-        scores = np.concatenate(list(workers.map(search, batched(picks, 32))))
-        own = np.array(picks)[:, 0]
-        photos = np.minimum([len(album) for album in albums], 16)
-        evidence["advantage"] = calibration.sample_count_bias(scores, own, photos)
-        strangers = calibration.without_own(scores - evidence["advantage"], own)
-        if self.prior or strangers.shape[1] >= calibration.FEWEST_TO_COMPARE:
-            tail = calibration.fit_thresholds(calibration.t_norm(strangers, self.prior))
-            evidence["tail"] = np.array(tail)
-        return evidence
-
-
-@dataclass(frozen=True)
-class FittedRecipe:
-    recipe: Recipe
-    alignment: Alignment
-    state: Arrays
-
-    def raw_scores(self, faces: Sequence[FaceSample]) -> Array:
-        recipe = self.recipe
-        x = recipe.features.extract(part_of(self.state, "features"), faces, self.alignment)
-        if recipe.projection:
-            x = recipe.projection.apply(part_of(self.state, "projection"), x)
-        return recipe.classifier.score(part_of(self.state, "classifier"), x)
-
-    def score(self, faces: Sequence[FaceSample]) -> Array:
-        fair = self.raw_scores(faces) - self.state["calibration.advantage"]
-        return calibration.t_norm(fair, self.recipe.prior)
-
-    def threshold(self, fpir: float) -> float:
-        people = len(self.state["calibration.advantage"])
-        if self.recipe.prior is None and people < calibration.FEWEST_TO_COMPARE:
-            return math.inf
-        tails = GENERAL_THRESHOLDS, ThresholdModel(*self.state["calibration.tail"].tolist())
-        threshold_margin = 1 + sum(stage.threshold_margin for stage in self.recipe.stages)
-        return threshold_margin * max(tail.threshold(fpir, people) for tail in tails)
+        return np.concatenate(list(workers.map(search, batched(picks, 32)))), np.array(picks)[:, 0]

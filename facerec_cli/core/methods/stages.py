@@ -1,26 +1,17 @@
-"""The three kinds of stage that a method is made of, and the gallery that they learn from.
+"""The three kinds of stage that a recipe is made of.
 
 A stage is a frozen dataclass of settings. `fit` returns what it learned as named arrays, which the
 model file stores without knowing the stage. An album is one person's samples, along the first axis.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar
 
 from ..arrays import Array, Arrays, Size
 from ..vision.alignment import Alignment
 from ..vision.sample import FaceSample
-
-
-@dataclass(frozen=True)
-class Gallery:
-    people: list[str]
-    photos: list[int]  # how many each has
-    album: Callable[
-        [int], list[FaceSample]
-    ]  # by the person's place in `people`; may read from disk
-    alignment: Alignment
+from .base import Gallery
 
 
 @dataclass(frozen=True)
@@ -47,6 +38,8 @@ def image_size(height: int, width: int) -> Any:
 
 @dataclass(frozen=True)
 class Stage:
+    """One step of a recipe."""
+
     needs: ClassVar[Needs] = Needs()
     # The share by which thresholds rise. A stage that learns from the gallery's faces finds them
     # easier to reject than real strangers. `benchmarks/methods.py` checks these.
@@ -55,6 +48,8 @@ class Stage:
 
 @dataclass(frozen=True)
 class Features(Stage):
+    """From faces to arrays. Write `extract`, and `fit` if there is something to learn."""
+
     uses_network: ClassVar[bool] = False
 
     @property
@@ -69,13 +64,15 @@ class Features(Stage):
         """One float32 sample for each face."""
         raise NotImplementedError
 
-    def album(self, state: Arrays, faces: Sequence[FaceSample], alignment: Alignment) -> Array:
+    def album(self, state: Arrays, gallery: Gallery, place: int) -> Array:
         """The samples that stand for one person's photos."""
-        return self.extract(state, faces, alignment)
+        return self.extract(state, gallery.album(place), gallery.alignment)
 
 
 @dataclass(frozen=True)
 class Projection(Stage):
+    """A map between features and classifier. `fit` takes one album for each person."""
+
     needs: ClassVar[Needs] = Needs(most_faces=5_000)
     threshold_margin: ClassVar[float] = 0.5
 
@@ -93,6 +90,8 @@ class Projection(Stage):
 
 @dataclass(frozen=True)
 class Classifier(Stage):
+    """From samples to a score for each person. `fit` takes one album for each."""
+
     needs_image: ClassVar[bool] = False
     regresses: ClassVar[bool] = True
     people_axis: ClassVar[int] = 0  # of its arrays, if each person is fitted apart
@@ -107,13 +106,3 @@ class Classifier(Stage):
     def score_as_strangers(self, state: Arrays, x: Array, own: Array) -> Array:
         """As `score`, were each probe's `own` person not enrolled. That column is ignored."""
         return self.score(state, x)
-
-
-class Matcher(Protocol):
-    """A method, fitted to a gallery."""
-
-    def score(self, faces: Sequence[FaceSample]) -> Array:
-        """Faces x people: a surprise in nats, as `calibration` describes."""
-
-    def threshold(self, fpir: float) -> float:
-        """Infinite where the gallery is too small to tell a stranger."""

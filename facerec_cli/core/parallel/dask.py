@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 from ..errors import ClusterError, FacerecError
 from ..inputs.images import Source
-from ..vision import weights
 from .threads import Progress, Workers, in_order, no_progress
 
 try:
@@ -24,16 +23,15 @@ CONNECT_SECONDS = 5
 
 
 class _Job(distributed.WorkerPlugin):
-    """The work and the weights, which the scheduler sends once to each worker, new ones too."""
+    """The work, with its model and weights, which is sent once to each worker, new ones too."""
 
     def __init__(self, work: Callable[[Any], Any]) -> None:
-        self.work, self.weights = work, dict(weights.loaded)
+        self.work = work
 
     def setup(self, worker: distributed.Worker) -> None:
         import cv2
 
         cv2.setNumThreads(1)  # Dask already runs a thread on each core
-        weights.loaded.update(self.weights)
 
 
 def _run(job: str, item: Any) -> Any:

@@ -5,13 +5,11 @@ scale as processes would, share one model, start at once and cannot be left behi
 """
 
 import os
-import queue
-import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 from ..inputs.images import Source
 
@@ -39,7 +37,10 @@ def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
 
 
 class Workers:
-    """The cores of this machine."""
+    """The cores of this machine.
+
+    `jobs` is the number of threads, by default one for each core. `progress` sees each long step.
+    """
 
     def __init__(self, jobs: int | None = None, progress: Progress = no_progress) -> None:
         self.jobs = jobs or usable_cores()
@@ -66,55 +67,19 @@ class Workers:
 
 
 def in_order(submit: Callable[[T], Any], items: Iterable[T], ahead: int) -> Iterator[Any]:
-    """Yield each result once it is ready, even while `items` waits for more input."""
-    pending: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    room = threading.Semaphore(ahead)
-    stopped = threading.Event()
+    """Yield the results of futures in order, with at most `ahead` of them outstanding.
 
-    def feed() -> None:
+    `items` runs on the caller's thread. If it fails, the results before that still come first.
+    """
+    pending: deque[Any] = deque()
+    source = iter(items)
+    while True:
         try:
-            for item in items:
-                room.acquire()
-                if stopped.is_set():
-                    return
-                pending.put(submit(item))
-            pending.put(None)
-        except BaseException as error:
-            failure: Future[None] = Future()
-            failure.set_exception(error)
-            pending.put(failure)
-
-    threading.Thread(target=feed, daemon=True).start()
-    try:
-        while (future := pending.get()) is not None:
-            yield future.result()
-            room.release()
-    finally:
-        stopped.set()
-        room.release()
-
-
-class InstancePool(Generic[T]):
-    """Instances of something that serves one thread at a time, made only when all are busy."""
-
-    def __init__(self, make: Callable[[], T]) -> None:
-        self._make = make
-        self._idle: list[Future[T]] = []
-
-    def warm_up(self) -> None:
-        """Start making the first instance while the caller does something else."""
-        if not self._idle:
-            self._idle.append(ThreadPoolExecutor(1).submit(self._make))
-
-    @contextmanager
-    def borrow(self) -> Iterator[T]:
-        try:
-            idle = self._idle.pop()
-        except IndexError:
-            idle = Future()
-            idle.set_result(self._make())
-        instance = idle.result()
-        try:
-            yield instance
-        finally:
-            self._idle.append(idle)
+            pending.append(submit(next(source)))
+        except Exception as error:
+            yield from (future.result() for future in pending)
+            if isinstance(error, StopIteration):
+                return
+            raise
+        while pending and (len(pending) >= ahead or pending[0].done()):
+            yield pending.popleft().result()

@@ -1,30 +1,18 @@
-"""From any method's raw scores to a threshold that names at most a chosen share of strangers.
+"""Find the threshold that names at most a chosen share of strangers.
 
-Raw scores do not carry from one probe or gallery to another, so each is first compared with the
-same probe's scores for the other people: its cohort. The result is a surprise, in nats: a given
-stranger scores above s against a given person about once in eˢ times. Searching N people at a
-false-positive rate f then takes a threshold near log(N / f), which a `ThresholdModel` corrects.
+For normalised scores, searching N people at a false-positive identification rate f takes a
+threshold near log(N / f). A `ThresholdModel` corrects that line.
 """
 
 import math
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, Arrays
+from .normalisation import FEWEST_TO_COMPARE, ImpostorPrior, sample_count_bias, t_norm
 
 USUAL_FPIR = 0.01
-FEWEST_TO_COMPARE = 3
-
-
-class ImpostorPrior(NamedTuple):
-    """What strangers score, known beforehand, and how many people in a cohort each is worth."""
-
-    mean: float
-    deviation: float
-    mean_weight: float
-    deviation_weight: float
 
 
 class ThresholdModel(NamedTuple):
@@ -44,61 +32,37 @@ class ThresholdModel(NamedTuple):
         return self.level + self.per_people * math.log(people) + slope * math.log(USUAL_FPIR / fpir)
 
 
-GENERAL_THRESHOLDS = ThresholdModel.line(
-    -0.5, 1.25
-)  # real scores have a heavier tail than normal ones
+GENERAL_THRESHOLDS = ThresholdModel.line(-0.5, 1.25)  # real tails are heavier than normal ones
 
 
-def cohort(scores: Array, prior: ImpostorPrior) -> tuple[Array, Array]:
-    """For each probe, the mean and deviation of its scores for everyone but the best person."""
-    others = scores.shape[1] - 1
-    best = scores.max(axis=1, keepdims=True)
-    total = scores.sum(axis=1, keepdims=True, dtype=float) - best
-    mean = (total + prior.mean_weight * prior.mean) / (others + prior.mean_weight)
-    spread = ((scores - mean) ** 2).sum(axis=1, keepdims=True) - (best - mean) ** 2
-    spread = np.maximum(spread, 1e-12) + prior.deviation_weight * prior.deviation**2
-    return mean, np.sqrt(spread / (max(others - 1, 0) + prior.deviation_weight))
+class CohortCalibrator(NamedTuple):
+    """For any classifier: its scores are T-normed, and its threshold comes from the gallery."""
 
+    state: Arrays
+    prior: ImpostorPrior | None
+    threshold_margin: float  # the share by which thresholds rise
 
-def t_norm(scores: Array, prior: ImpostorPrior | None = None) -> Array:
-    """Probes x people. With no prior this is Grubbs's test for one outlier."""
-    if prior is not None:
-        mean, _ = cohort(scores, prior)
-        # The prior stands as a floor: only a cohort that scores higher than usual is believed.
-        z = (scores - np.maximum(mean, prior.mean)) / prior.deviation
-    elif scores.shape[1] < FEWEST_TO_COMPARE:
-        z = scores - scores.mean(axis=1, keepdims=True)
-    else:
-        mean, deviation = cohort(scores, ImpostorPrior(0, 0, 0, 0))
-        freedom = scores.shape[1] - 2
-        t = (scores - mean) / (deviation * math.sqrt(1 + 1 / (freedom + 1)))
-        # Wallace's approximation (1959) takes Student's t to the normal deviate as rare.
-        z = np.sign(t) * np.sqrt(freedom * np.log1p(t * t / freedom))
-        z *= (8 * freedom + 1) / (8 * freedom + 3)
-    return np.interp(z, *_normal_tail())
+    @staticmethod
+    def fit(scores: Array, own: Array, photos: Array, prior: ImpostorPrior | None) -> Arrays:
+        """From gallery faces x people `scores`, each one's `own` person, and all `photos`."""
+        bias, thresholds = np.zeros(len(photos)), GENERAL_THRESHOLDS
+        if len(photos) >= FEWEST_TO_COMPARE:
+            bias = sample_count_bias(scores, own, photos)
+            others = np.arange(len(photos)) != own[:, None]  # without them, a face is a stranger's
+            strangers = (scores - bias)[others].reshape(len(scores), -1)
+            if prior or strangers.shape[1] >= FEWEST_TO_COMPARE:
+                thresholds = fit_thresholds(t_norm(strangers, prior))
+        return {"bias": bias, "thresholds": np.array(thresholds)}
 
+    def calibrate(self, raw: Array) -> Array:
+        return t_norm(raw - self.state["bias"], self.prior)
 
-@cache
-def _normal_tail() -> tuple[Array, Array]:
-    z = np.linspace(-8, 37, 901)
-    return z, -np.log([math.erfc(value / math.sqrt(2)) / 2 for value in z])
-
-
-def without_own(scores: Array, own: Array) -> Array:
-    """Each gallery face's scores for everyone but its own person: a free stranger's."""
-    return scores[np.arange(scores.shape[1]) != own[:, None]].reshape(len(scores), -1)
-
-
-def sample_count_bias(scores: Array, own: Array, photos: Array) -> Array:
-    """How much better each person fits strangers for having more photos than the others."""
-    others = np.arange(scores.shape[1]) != own[:, None]
-    size = np.broadcast_to(np.log(photos), scores.shape)
-
-    def centred(x: Array) -> Array:
-        return others * (x - (x * others).sum(axis=1, keepdims=True) / (scores.shape[1] - 1))
-
-    gain = np.sum(centred(scores) * centred(size)) / (np.sum(centred(size) ** 2) + 1.0)
-    return max(gain, 0.0) * np.log(photos / photos.min())
+    def threshold(self, fpir: float) -> float:
+        people = len(self.state["bias"])
+        if self.prior is None and people < FEWEST_TO_COMPARE:
+            return math.inf
+        models = GENERAL_THRESHOLDS, ThresholdModel(*self.state["thresholds"].tolist())
+        return (1 + self.threshold_margin) * max(each.threshold(fpir, people) for each in models)
 
 
 def fit_thresholds(normalised: Array) -> ThresholdModel:

@@ -23,6 +23,8 @@ class Candidate(NamedTuple):
 
 @dataclass
 class Record:
+    """The answer for one face, or for an input with none. docs/output.md gives the fields."""
+
     image: str
     status: str
     person: str | None = None
@@ -38,6 +40,8 @@ class Record:
 
 @dataclass(frozen=True)
 class Policy:
+    """How scores become names: the options `--fpir`, `--closed-set` and `--top`."""
+
     fpir: float = USUAL_FPIR
     closed_set: bool = False
     top: int = 1

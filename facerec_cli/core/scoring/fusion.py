@@ -1,4 +1,4 @@
-"""Weigh the experts' scores: first who fits best, then how likely that fit is for a stranger.
+"""Weigh the components' scores: first who fits best, then how likely that fit is for a stranger.
 
 Both steps are small linear models. `benchmarks/fit_auto.py` fits their constants.
 """
@@ -12,9 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array, Arrays
-from .calibration import ImpostorPrior, ThresholdModel, cohort
+from .calibration import ThresholdModel
+from .normalisation import ImpostorPrior, cohort
 
-CONSTANTS = Path(__file__).with_name("juries.json")
+CONSTANTS = Path(__file__).with_name("fusion.json")
 NETWORK = "sface"
 MINUTE = 16  # rows of pixels
 
@@ -22,10 +23,10 @@ MINUTE = 16  # rows of pixels
 class ComponentScores(NamedTuple):
     """What is known about some probes and the people that they are compared with."""
 
-    scores: Arrays  # by expert: probes x people
+    scores: Arrays  # by component: probes x people
     resolution: Array  # of each probe
     photos: Array  # of each person
-    probe_quality: Array  # as each `gist_of` measures it
+    probe_quality: Array  # as each `mean_embedding` measures it
     person_quality: Array
     cohort: Arrays | None = None  # scores for ordinary people, where `scores` is of a shortlist
 
@@ -33,7 +34,7 @@ class ComponentScores(NamedTuple):
 class FusedScores(NamedTuple):
     scores: Array  # probes x people: log odds against a stranger
     components: list[str]
-    # Probes x experts: each one's own best person, its z for the jury's, and its weight.
+    # Probes x components: each one's own best person, its z for the fusion's, and its weight.
     best_people: Array
     z_scores: Array
     weights: Array
@@ -43,10 +44,10 @@ class Reading(NamedTuple):
     """Evidence on common scales."""
 
     evidence: ComponentScores
-    z: Array  # probes x people x experts: deviations above the probe's cohort
+    z: Array  # probes x people x components: deviations above the probe's cohort
     lead: Array  # the same, in deviations of a usual cohort
     strength: Array  # the raw score
-    crowd: Array  # probes x experts: the cohort's raw score
+    crowd: Array  # probes x components: the cohort's raw score
 
     @classmethod
     def of(cls, evidence: ComponentScores, priors: dict[str, ImpostorPrior]) -> "Reading":
@@ -74,7 +75,7 @@ class Reading(NamedTuple):
         return np.column_stack([*np.broadcast_arrays(*terms), self.crowd])
 
     def trust_terms(self) -> Array:
-        """The circumstances, and how decisive each expert is on this probe."""
+        """The circumstances, and how decisive each component is on this probe."""
         usual = self.evidence.person_quality.mean(axis=0)
         setting = self.setting(float(self.evidence.photos.mean()), usual)
         return np.column_stack([setting, self.z.max(axis=1) / 3, self.strength.max(axis=1)])
@@ -89,7 +90,7 @@ class Reading(NamedTuple):
 
 
 def _softened(z: Array) -> Array:
-    """So that no expert can shout the others down."""
+    """So that no component can shout the others down."""
     return 6 * np.arcsinh(z / 6)
 
 
@@ -99,8 +100,8 @@ def _scaled(component: str, scores: Array) -> Array:
 
 @dataclass(frozen=True)
 class ScoreFusion:
-    priors: dict[str, ImpostorPrior]  # by expert
-    trust: Array  # terms x experts
+    priors: dict[str, ImpostorPrior]  # by component
+    trust: Array  # terms x components
     odds: Array  # circumstances x findings
     # The range of each term in the fit. A linear model says nothing of what lies beyond it.
     setting_range: Array

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import FacerecError
+from .migrations import FORMAT, MIGRATIONS
 from .packing import DamageError
 
 APPLICATION_ID = int.from_bytes(b"face", "big")
-FORMAT = 1
 BUSY_SECONDS = 120
 
 SCHEMA = f"""
@@ -34,7 +34,9 @@ CREATE TABLE photos (
 );
 CREATE INDEX photos_by_person ON photos (person);
 CREATE TABLE faces (photo INTEGER PRIMARY KEY, arrays BLOB NOT NULL);
-CREATE TABLE templates (person INTEGER PRIMARY KEY, arrays BLOB NOT NULL);
+CREATE TABLE templates (
+    person INTEGER, spec TEXT, arrays BLOB NOT NULL, PRIMARY KEY (person, spec)
+);
 CREATE TABLE methods (spec TEXT PRIMARY KEY, arrays BLOB NOT NULL);
 COMMIT;
 """
@@ -80,7 +82,7 @@ class Database:
                 header = file.read(100)
         if not header.startswith(b"SQLite format 3\0") or header[68:72] != b"face":
             raise FacerecError(f"{self.name} is not a facerec model; name another file with -m")
-        if (found := int.from_bytes(header[60:64], "big")) != FORMAT:
+        if (found := int.from_bytes(header[60:64], "big")) not in (FORMAT, *MIGRATIONS):
             raise FacerecError(
                 f"{self.name} has format {found}, from a newer release than this, which reads "
                 f"format {FORMAT}; upgrade facerec"
@@ -104,6 +106,10 @@ class Database:
     def changed(self) -> bool:
         return self._data_version() != self.version
 
+    @property
+    def format(self) -> int:
+        return self.run("PRAGMA user_version")[0][0]
+
     def catch_up(self) -> None:
         self.version = self._data_version()
 
@@ -123,8 +129,12 @@ class Database:
 
     @contextmanager
     def writing(self, keep: bool = True) -> Iterator[None]:
+        """One transaction, which first migrates the model. Unless `keep`, it is rolled back."""
         self.run("BEGIN IMMEDIATE")
         try:
+            for earlier in range(self.format, FORMAT):
+                for sql in (*MIGRATIONS[earlier], f"PRAGMA user_version = {earlier + 1}"):
+                    self.run(sql)
             with self._errors():
                 yield
             if keep:

@@ -3,20 +3,30 @@
 import hashlib
 import os
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..arrays import Arrays, Size, nest, part_of
 from ..errors import UnfitError
+from ..methods.base import STATE_VERSION
 from ..vision.alignment import Alignment, CropGeometry
-from .database import Database
+from ..vision.embedder import Embedder, sface
+from ..vision.sample import FaceSample
+from .database import ChangedError, Database
 from .packing import DamageError, pack, unpack
+from .serialisation import from_arrays, to_arrays
+
+# How a photo's face was picked.
+SOLE, MATCHED, UNSETTLED = "sole", "matched", "unsettled"  # the last may change with more photos
 
 
 class Settings(NamedTuple):
+    """What holds for the whole model, and what made its numbers."""
+
     alignment: Alignment
-    network: bool  # enrolled with the weights
+    embedder: str  # the identity of the network that embedded the faces, if one did
+    fitted_with: str  # the `provenance` of the stored methods
     salt: bytes
     roster_hash: bytes
 
@@ -37,7 +47,7 @@ class Entry(NamedTuple):
     person: int
     signature: str  # its size and times when it was read
     sha256: bytes
-    status: str  # how its face was picked: see `admission`
+    status: str  # how its face was picked
     skipped: str | None
 
 
@@ -51,7 +61,16 @@ def _decode(name: bytes) -> str:
     return name.decode("utf-8", "surrogateescape")
 
 
+def provenance(embedder: Embedder | None) -> str:
+    """All that a fitted method depends on, besides the gallery."""
+    return (
+        f"{STATE_VERSION} {embedder and embedder.identity} {embedder and embedder.profile.digest}"
+    )
+
+
 class ModelStore(Database):
+    """An open model file."""
+
     def unpack(self, blob: object, seal: str) -> Arrays:
         with self._errors():
             return unpack(blob, seal)
@@ -64,12 +83,22 @@ class ModelStore(Database):
         arrays = self._arrays("SELECT arrays FROM settings", (), "settings")
         alignment = Alignment.from_arrays(part_of(arrays, "frame"))
         salt, roster = arrays["salt"].tobytes(), arrays["roster"].tobytes()
-        return Settings(alignment, bool(arrays["network"]), salt, roster)
+        if "network" in arrays:  # format 1 knew only SFace, and said nothing of its methods
+            return Settings(
+                alignment, sface().identity if arrays["network"] else "", "", salt, roster
+            )
+        embedder, fitted_with = (arrays[k].tobytes().decode() for k in ("embedder", "fitted_with"))
+        return Settings(alignment, embedder, fitted_with, salt, roster)
+
+    def embedder(self) -> Embedder | None:
+        """The network that the model was enrolled with."""
+        return sface() if self.settings().embedder else None
 
     def put_settings(self, settings: Settings) -> None:
         arrays = {
             **nest(frame=settings.alignment.to_arrays()),
-            "network": np.array(settings.network),
+            "embedder": np.frombuffer(settings.embedder.encode(), np.uint8),
+            "fitted_with": np.frombuffer(settings.fitted_with.encode(), np.uint8),
             "salt": np.frombuffer(settings.salt, np.uint8),
             "roster": np.frombuffer(settings.roster_hash, np.uint8),
         }
@@ -142,7 +171,9 @@ class ModelStore(Database):
             raise self.damaged("a path is missing")
         return [Entry(os.fsdecode(path), *rest) for path, *rest in rows]
 
-    def put_photo(self, entry: Entry, geometry: CropGeometry | None, face: Arrays | None) -> None:
+    def put_photo(
+        self, entry: Entry, geometry: CropGeometry | None, face: FaceSample | None
+    ) -> None:
         self.drop_photo(entry.path)
         ((photo,),) = self.run(
             "INSERT INTO photos VALUES (NULL, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
@@ -151,13 +182,17 @@ class ModelStore(Database):
             geometry and _pack_geometry(geometry),
         )
         if face is not None:
-            self.run("INSERT INTO faces VALUES (?, ?)", photo, pack(face, f"face {entry.person}"))
+            self.run(
+                "INSERT INTO faces VALUES (?, ?)",
+                photo,
+                pack(to_arrays(face), f"face {entry.person}"),
+            )
 
-    def put_face(self, entry: Entry, face: Arrays) -> None:
+    def put_face(self, entry: Entry, face: FaceSample) -> None:
         """Replace a photo's face, and give both to the entry's person."""
         update = "UPDATE photos SET person = ? WHERE path = ? RETURNING id"
         ((photo,),) = self.run(update, entry.person, os.fsencode(entry.path))
-        sealed = pack(face, f"face {entry.person}")
+        sealed = pack(to_arrays(face), f"face {entry.person}")
         self.run("UPDATE faces SET arrays = ? WHERE photo = ?", sealed, photo)
 
     def move_photos(self, person: int, heir: int) -> None:
@@ -174,7 +209,7 @@ class ModelStore(Database):
         ):
             self.run("DELETE FROM faces WHERE photo = ?", photo)
 
-    def faces(self, person: int) -> list[tuple[Entry, Arrays]]:
+    def faces(self, person: int) -> list[tuple[Entry, FaceSample]]:
         """In the order of their photos' hashes, which owes nothing to paths or history."""
         rows = self.run(
             "SELECT path, person, signature, sha256, standing, skipped, arrays "
@@ -184,7 +219,7 @@ class ModelStore(Database):
         )
         with self._errors():
             return [
-                (Entry(_decode(path), *rest), unpack(blob, f"face {person}"))
+                (Entry(_decode(path), *rest), from_arrays(unpack(blob, f"face {person}")))
                 for path, *rest, blob in rows
             ]
 
@@ -192,19 +227,6 @@ class ModelStore(Database):
         for path, blob in self.run("SELECT path, outline FROM photos WHERE outline IS NOT NULL"):
             geometry = _unpack_geometry(self.unpack(blob, "outline")) if blob else CropGeometry()
             yield os.fsdecode(path), geometry
-
-    def template(self, person: int) -> Arrays:
-        sql = "SELECT arrays FROM templates WHERE person = ?"
-        return self._arrays(sql, (person,), f"template {person}")
-
-    def has_templates(self) -> bool:
-        return bool(self.run("SELECT 1 FROM templates LIMIT 1"))
-
-    def put_template(self, person: int, arrays: Arrays) -> None:
-        self.run("DELETE FROM templates WHERE person = ?", person)
-        if arrays:
-            sealed = pack(arrays, f"template {person}")
-            self.run("INSERT INTO templates VALUES (?, ?)", person, sealed)
 
     def specs(self) -> list[str]:
         return sorted(str(spec) for (spec,) in self.run("SELECT spec FROM methods"))
@@ -221,6 +243,34 @@ class ModelStore(Database):
 
     def drop_method(self, spec: str) -> None:
         self.run("DELETE FROM methods WHERE spec = ?", spec)
+
+
+class StoredTemplates:
+    """One method's `Templates`, each read from the model when it is needed."""
+
+    def __init__(self, store: ModelStore, spec: str, roster: Roster) -> None:
+        self._store, self._spec, self._ids, self._version = store, spec, roster.ids, store.version
+
+    def __getitem__(self, place: int) -> Arrays:
+        store, key = self._store, (self._ids[place], self._spec)
+        with store.reading():
+            if store.changed or store.version != self._version:
+                raise ChangedError(f"{store.name} changed during the search; run it again")
+            sql = "SELECT arrays FROM templates WHERE person = ? AND spec = ?"
+            return store._arrays(sql, key, f"template {key}")
+
+    def __setitem__(self, place: int, arrays: Arrays) -> None:
+        key = self._ids[place], self._spec
+        self._store.run("DELETE FROM templates WHERE person = ? AND spec = ?", *key)
+        if arrays:
+            sealed = pack(arrays, f"template {key}")
+            self._store.run("INSERT INTO templates VALUES (?, ?, ?)", *key, sealed)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another machine gets them all, with no file behind them."""
+        with self._store.reading():
+            stored = self._store.run("SELECT 1 FROM templates WHERE spec = ? LIMIT 1", self._spec)
+            return dict, ({place: self[place] for place in range(len(self._ids)) if stored},)
 
 
 def name_hash(name: str, salt: bytes) -> bytes:

@@ -1,51 +1,71 @@
-"""A gallery face as plain arrays, from which any method can be fitted without the photo."""
+"""A face sample as plain arrays, from which any method can be fitted without the photo."""
 
+from dataclasses import dataclass, replace
 from typing import cast
 
 import cv2
 import numpy as np
 
-from ..arrays import Array, Arrays
+from ..arrays import Array, Arrays, Size
 from ..inputs.images import Box
-from ..vision.alignment import Alignment
-from ..vision.embedder import embed, view_key
 from ..vision.sample import FaceSample
 
 
-def encode(pixels: Array, suffix: str) -> Array:
-    quality = [cv2.IMWRITE_JPEG_QUALITY, 95] if suffix == ".jpg" else []
-    return cv2.imencode(suffix, _swap_red_and_blue(pixels), quality)[1]
+@dataclass(frozen=True, eq=False)
+class Compressed:
+    """The bytes of a JPEG or PNG. Calling it gives the pixels."""
+
+    content: Array
+
+    @classmethod
+    def of(cls, pixels: Array, suffix: str) -> "Compressed":
+        quality = [cv2.IMWRITE_JPEG_QUALITY, 95] if suffix == ".jpg" else []
+        return cls(cv2.imencode(suffix, _swap_red_and_blue(pixels), quality)[1])
+
+    def __call__(self) -> Array:
+        return _swap_red_and_blue(cast(Array, cv2.imdecode(self.content, cv2.IMREAD_UNCHANGED)))
+
+
+def as_stored(face: FaceSample) -> FaceSample:
+    """The face as a model will give it back, so that embedding it now or later is the same."""
+    return replace(face, read_pixels=_compressed(face))
 
 
 def to_arrays(face: FaceSample) -> Arrays:
-    return {
-        # A cut comes from a photo that was compressed before; a crop is data that must stay exact.
-        "image": encode(face.pixels, ".png" if face.whole else ".jpg"),
+    arrays = {
+        "image": _compressed(face).content,
+        "size": np.array(face.size),
         "landmarks": np.zeros((0, 2)) if face.landmarks is None else face.landmarks,
         "box": np.array(face.box),
         "traits": np.array([face.confidence, face.whole, face.declared_crop, face.prominence]),
     }
-
-
-def embedding_arrays(face: FaceSample, alignment: Alignment) -> Arrays:
-    """Kept with the face, since it costs more than all else together."""
-    view = np.frombuffer(view_key(face, alignment), float)
-    return {"embedding": embed(face, alignment), "embedded_in": view}
+    if face.embedding is not None:
+        arrays |= {"embedding": face.embedding, "embedded_in": np.frombuffer(face.view_key, "u1")}
+    return arrays
 
 
 def from_arrays(arrays: Arrays) -> FaceSample:
-    pixels = cast(Array, cv2.imdecode(arrays["image"], cv2.IMREAD_UNCHANGED))
+    image = Compressed(arrays["image"])
     confidence, whole, declared_crop, prominence = arrays["traits"].tolist()
     return FaceSample(
-        _swap_red_and_blue(pixels),
+        image,
+        Size(*(arrays["size"].tolist() if "size" in arrays else image().shape[:2])),  # format 1
         arrays["landmarks"] if len(arrays["landmarks"]) else None,
         cast(Box, tuple(arrays["box"].tolist())),
         confidence,
         bool(whole),
         bool(declared_crop),
         prominence,
-        {arrays["embedded_in"].tobytes(): arrays["embedding"]} if "embedding" in arrays else {},
+        arrays.get("embedding"),
+        arrays["embedded_in"].tobytes() if "embedding" in arrays else b"",
     )
+
+
+def _compressed(face: FaceSample) -> Compressed:
+    if isinstance(face.read_pixels, Compressed):
+        return face.read_pixels
+    # A cut comes from a photo that was compressed before; a crop is data that must stay exact.
+    return Compressed.of(face.pixels, ".png" if face.whole else ".jpg")
 
 
 def _swap_red_and_blue(pixels: Array) -> Array:

@@ -35,7 +35,7 @@ class Staging:
         except (OSError, DamageError):
             return None
 
-    def put(self, key: str, arrays: Arrays) -> None:
+    def __setitem__(self, key: str, arrays: Arrays) -> None:
         try:
             with suppress(FileNotFoundError), open(self.path(self._file(key)), "wb") as file:
                 file.write(pack(arrays, self._file(key)))

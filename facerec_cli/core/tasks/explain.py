@@ -6,7 +6,8 @@ import numpy as np
 
 from ..arrays import Array
 from ..linalg import unit_samples
-from ..methods.auto.method import Auto, FittedAuto
+from ..methods.auto.method import mean_embedding
+from ..methods.base import ComponentView
 from ..methods.classifiers.trimmed import Trimmed
 from ..methods.classifiers.weighted import refitter
 from ..methods.features.pixels import grey_views
@@ -16,13 +17,6 @@ from .searcher import Searcher
 
 HEIGHT = 80
 COVER_SHARE = 0.55  # of a pixel's surroundings that must be outliers, for it to count as covered
-
-
-class ComponentView(NamedTuple):
-    component: str
-    best_person: str
-    z_score: float  # of the best person, in deviations above the others
-    weight: float  # its share of the vote
 
 
 class Explanation(NamedTuple):
@@ -36,7 +30,7 @@ class Explanation(NamedTuple):
 
 def explain(searcher: Searcher, face: FaceSample, album: dict[str, FaceSample]) -> Explanation:
     """`album` holds the best person's faces, by path."""
-    alignment, paths = searcher.alignment, list(album)
+    alignment, paths = searcher.extractor.alignment, list(album)
     size = alignment.size_at(HEIGHT)
     probe, photos = (
         grey_views([face], alignment, size),
@@ -46,9 +40,9 @@ def explain(searcher: Searcher, face: FaceSample, album: dict[str, FaceSample]) 
     trimmed, y = Trimmed(), unit_samples(probe).reshape(1, -1)
     errors = trimmed.residuals(refitter(trimmed.fit([photos])["basis"], y), y, size)[0]
     trimmed_away = ~trimmed.pure(errors).reshape(size)
-    describer = Auto(searcher.uses_network)
+    faces = (searcher.extractor.embed(each) for each in (face, *album.values()))
     embeddings = np.array(
-        [describer.mean_embedding([each], alignment)[0] for each in (face, *album.values())]
+        [mean_embedding([f], alignment, searcher.extractor.profile)[0] for f in faces]
     )
     nearest = int((embeddings[1:] @ embeddings[0]).argmax())
     return Explanation(
@@ -57,22 +51,5 @@ def explain(searcher: Searcher, face: FaceSample, album: dict[str, FaceSample]) 
         blur(trimmed_away.astype(np.float32), 2.5) > COVER_SHARE,
         alignment.view(album[paths[nearest]], alignment.size_at(2 * HEIGHT)),
         paths[nearest],
-        _component_views(searcher, face),
+        searcher.fitted.components(searcher.fitted.compare([face]), searcher.people),
     )
-
-
-def _component_views(searcher: Searcher, face: FaceSample) -> list[ComponentView]:
-    if not isinstance(searcher.matcher, FittedAuto):
-        return []
-    fused_scores = searcher.matcher.fused_scores(face)
-    weights = fused_scores.weights[0] / fused_scores.weights[0].sum()
-    votes = zip(
-        fused_scores.components,
-        fused_scores.best_people[0],
-        fused_scores.z_scores[0],
-        weights,
-        strict=True,
-    )
-    return [
-        ComponentView(name, searcher.people[best], float(z), float(w)) for name, best, z, w in votes
-    ]

@@ -2,8 +2,8 @@
 
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,17 +12,15 @@ from ..arrays import Array
 from ..errors import FacerecError, UnreadableError
 from ..inputs.folders import expand
 from ..inputs.images import Picture, Source
-from ..methods.auto.method import Auto
+from ..inputs.paths import Paths, several
 from ..parallel.threads import Workers
-from ..storage import serialisation
+from ..storage.serialisation import Compressed
 from ..vision import weights
-from ..vision.alignment import Alignment
+from ..vision.embedder import sface
 from ..vision.extractor import FaceExtractor
-from ..vision.sample import LIKELY
+from ..vision.sample import LIKELY, embeddings_of
 
 NEIGHBOURS = 16
-LINK = 0.42  # the mean cosine between two groups' faces, for them to be one person
-CLEAR_LENGTH = 8.5  # shorter embeddings look alike whoever they show, so they need more
 MOST_FACES = 500_000
 
 
@@ -34,7 +32,7 @@ class Grouping:
 
 
 def group(
-    photos: Iterable[str | os.PathLike[str]],
+    photos: Paths,
     folder: str | os.PathLike[str],
     *,
     main_only: bool = False,
@@ -46,31 +44,26 @@ def group(
     if target.exists() and (not target.is_dir() or any(target.glob("person-*"))):
         raise FacerecError(f"{target} would be overwritten; name a new folder with -o")
     weights.require("group")
-    extractor, alignment, result = (
-        FaceExtractor.choose(detector, True, main_only),
-        Alignment(),
-        Grouping(),
+    embedder, result = sface(), Grouping()
+    profile = embedder.profile
+    extractor = replace(FaceExtractor.named(detector, embedder), main_only=main_only)
+    sources = list(
+        {os.path.abspath(source.path): source for source in expand(several(photos))}.values()
     )
-    sources = list({os.path.abspath(source.path): source for source in expand(photos)}.values())
     if not sources:
         raise FacerecError("no photos were found; name some images, or folders of them")
     target.mkdir(parents=True, exist_ok=True)
 
     def read(source: Source) -> list[tuple[Array, Array]] | UnreadableError:
         try:
-            faces = alignment.faces(extractor.find(Picture(source.read())))
+            faces = extractor.extract(Picture(source.read()))
         except UnreadableError as error:
             return error
         clear = [face for face in faces if face.declared_crop or face.confidence >= LIKELY]
-        embeddings = (Auto(True).mean_embedding([face], alignment) for face in clear)
-        vectors = [
-            mean_embedding * min(1.0, quality[0] / CLEAR_LENGTH)
-            for mean_embedding, quality in embeddings
-        ]
-        return [
-            (v, serialisation.encode(face.pixels, ".jpg"))
-            for v, face in zip(vectors, clear, strict=True)
-        ]
+        means = (profile.mean_embedding(embeddings_of([face])) for face in clear)
+        vectors = [mean * min(1.0, quality[0] / profile.clear_length) for mean, quality in means]
+        crops = [Compressed.of(face.pixels, ".jpg").content for face in clear]
+        return list(zip(vectors, crops, strict=True))
 
     with tempfile.TemporaryDirectory(dir=target, prefix=".") as scratch:
         vectors: list[Array] = []
@@ -87,7 +80,11 @@ def group(
                 origins.append(number)
             if len(vectors) > MOST_FACES:
                 raise FacerecError(f"over the limit of {MOST_FACES:,} faces; group fewer at once")
-        groups = cluster(np.array(vectors, np.float32), origins, workers) if vectors else []
+        groups = (
+            cluster(np.array(vectors, np.float32), origins, profile.same_group, workers)
+            if vectors
+            else []
+        )
         for rank, members in enumerate(groups, 1):
             home = target / f"person-{rank:0{max(3, len(str(len(groups))))}}"
             home.mkdir()
@@ -98,8 +95,13 @@ def group(
     return result
 
 
-def cluster(vectors: Array, origins: Sequence[int], workers: Workers) -> list[list[int]]:
-    """Average linkage along each face's nearest neighbours. Faces of one origin stay apart."""
+def cluster(
+    vectors: Array, origins: Sequence[int], link: float, workers: Workers
+) -> list[list[int]]:
+    """Average linkage along each face's nearest neighbours. Faces of one origin stay apart.
+
+    Two groups join if the mean cosine between their faces x width `vectors` reaches `link`.
+    """
     groups = {face: [face] for face in range(len(vectors))}
     photos = {face: {origin} for face, origin in enumerate(origins)}
     home, sums = np.arange(len(vectors)), vectors.copy()
@@ -107,11 +109,11 @@ def cluster(vectors: Array, origins: Sequence[int], workers: Workers) -> list[li
     while count != len(groups):  # again among the groups, which reach further than their faces
         count, leaders = len(groups), list(groups)
         means = sums[leaders] / np.array([[len(groups[g])] for g in leaders], np.float32)
-        for first, second in _links(means, workers):
+        for first, second in _links(means, link, workers):
             a, b = int(home[leaders[first]]), int(home[leaders[second]])
             if a == b or not photos[a].isdisjoint(photos[b]):
                 continue
-            if sums[a] @ sums[b] >= LINK * len(groups[a]) * len(groups[b]):
+            if sums[a] @ sums[b] >= link * len(groups[a]) * len(groups[b]):
                 if len(groups[a]) < len(groups[b]):
                     a, b = b, a
                 home[groups[b]] = a
@@ -121,7 +123,7 @@ def cluster(vectors: Array, origins: Sequence[int], workers: Workers) -> list[li
     return sorted(map(sorted, groups.values()), key=lambda members: (-len(members), members))
 
 
-def _links(vectors: Array, workers: Workers) -> Iterator[list[int]]:
+def _links(vectors: Array, link: float, workers: Workers) -> Iterator[list[int]]:
     """Pairs that are near enough to try, the closest first."""
     step = max(1, 8_000_000 // len(vectors))
 
@@ -129,12 +131,12 @@ def _links(vectors: Array, workers: Workers) -> Iterator[list[int]]:
         cosines = vectors[start : start + step] @ vectors.T
         links = []
         for face, row in enumerate(cosines, start):
-            close = np.flatnonzero(row >= LINK)
+            close = np.flatnonzero(row >= link)
             nearest = close[np.argsort(-row[close])[: NEIGHBOURS + 1]].tolist()
             links += [(-float(row[other]), face, other) for other in nearest if other != face]
         return links
 
     found = [np.reshape(part, (-1, 3)) for part in workers.map(near, range(0, len(vectors), step))]
     links = np.concatenate(found)
-    for link in links[np.argsort(links[:, 0], kind="stable"), 1:].astype(int):
-        yield link.tolist()
+    for pair in links[np.argsort(links[:, 0], kind="stable"), 1:].astype(int):
+        yield pair.tolist()

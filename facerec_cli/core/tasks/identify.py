@@ -3,44 +3,44 @@
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
 from dataclasses import replace
 from itertools import chain, groupby
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
-from ..arrays import Arrays
 from ..errors import FacerecError, not_enrolled
 from ..inputs.folders import expand, is_video
 from ..inputs.images import Source
 from ..inputs.labels import clean_name
-from ..methods.auto.method import Auto, FittedAuto
-from ..methods.stages import Matcher
+from ..inputs.paths import Path, several
+from ..methods.base import Method, State
+from ..methods.lookup import one_method
 from ..parallel.threads import Workers, batched
 from ..scoring.calibration import USUAL_FPIR
 from ..scoring.decision import Policy, Record
-from ..storage import serialisation
 from ..storage.database import ChangedError
-from ..storage.model import ModelStore, Roster
-from ..vision import embedder as network
+from ..storage.model import ModelStore, StoredTemplates, provenance
 from ..vision import weights
+from ..vision.embedder import sface
 from ..vision.extractor import FaceExtractor
 from ..vision.sample import FaceSample
+from .enroll.refit import stored_gallery
 from .searcher import Answer, Searcher
 
-if TYPE_CHECKING:
-    from ..methods.recipe import Recipe
-
-Probe = str | os.PathLike[str] | Source
+Probe = Path | Source
 BATCH = 24  # probes in one matrix product, where no network takes far longer anyway
 
 
 class Search:
-    """An open model, ready to answer. It follows changes that other commands make to the file."""
+    """An open model, ready to answer. It follows changes that other commands make to the file.
+
+    `method` is a SPEC or a `Recipe`, and `notify` gets remarks for the user. The other parameters
+    follow the options of `facerec identify`. Use it in a `with` statement, or `close` it.
+    """
 
     def __init__(
         self,
-        model: str | os.PathLike[str],
-        method: "str | Recipe" = "auto",
+        model: Path,
+        method: str | Method = "auto",
         *,
         main_only: bool = False,
         top: int = 1,
@@ -51,7 +51,7 @@ class Search:
         notify: Callable[[str], None] = lambda message: None,
     ) -> None:
         self._policy = Policy(fpir, closed_set, top)
-        self._recipe = None if method == "auto" else _recipe(method)
+        self._method = one_method(method)
         self._detector, self._main_only = detector, main_only
         self.workers, self._notify = workers or Workers(), notify
         self.store = ModelStore(os.fspath(model))
@@ -64,42 +64,38 @@ class Search:
             )
 
     def _load(self) -> Searcher:
-        store, recipe = self.store, self._recipe
+        store, method = self.store, self._method
         with store.reading():
             store.catch_up()
-            settings = store.settings()
-            uses_network = recipe.uses_network if recipe else settings.network
-            if uses_network:
-                weights.require("the method sface" if recipe else store.name)
-                network.networks.warm_up()
+            settings, enrolled_with = store.settings(), store.embedder()
+            embedder = (enrolled_with or sface()) if method.needs_network else enrolled_with
+            if embedder and method.uses_network:
+                weights.require(f"the method {method.name}" if method.needs_network else store.name)
+                embedder.warm_up()
             roster = store.roster()
             if not roster.ids:
                 raise FacerecError(f"{store.name} holds nobody; add people with `facerec enroll`")
-            spec = recipe.spec if recipe else "auto"
-            state = store.method(spec, roster) if not recipe or spec in store.specs() else None
-        if settings.network and self._detector == "auto":
+            state = None
+            if settings.fitted_with == provenance(enrolled_with) and method.spec in store.specs():
+                templates = StoredTemplates(store, method.spec, roster)
+                state = State(store.method(method.spec, roster), templates)
+        if enrolled_with and self._detector == "auto":
             weights.require(store.name)
-        extractor = FaceExtractor.choose(self._detector, settings.network, self._main_only)
-
-        matcher: Matcher
-        if recipe:
-            from ..methods.recipe import FittedRecipe
-            from .enroll.refit import stored_gallery
-
-            if state is None:
-                self._notify(
-                    f"{recipe.name} is not stored in {store.name}, so it is fitted in memory; "
-                    f"`facerec enroll --method {recipe.name}` keeps it"
-                )
-                state = recipe.fit(stored_gallery(store, roster, settings.alignment), self.workers)
-            matcher = FittedRecipe(recipe, settings.alignment, state)
-        else:
-            matcher = FittedAuto(
-                Auto(uses_network), settings.alignment, state or {}, _Details(store, roster)
+        extractor = replace(
+            FaceExtractor.named(self._detector, enrolled_with),
+            embedder=embedder if method.uses_network else None,
+            alignment=settings.alignment,
+            main_only=self._main_only,
+        )
+        gallery = stored_gallery(store, roster, extractor)
+        if state is None:
+            self._notify(
+                f"{method.name} is not stored in {store.name} as this release needs it, so it is "
+                f"fitted in memory; `facerec enroll --method {method.name}` keeps it"
             )
-        name = recipe.name if recipe else "auto"
+            state = method.fit(gallery, self.workers)
         return Searcher(
-            name, uses_network, roster.names, settings.alignment, matcher, extractor, self._policy
+            method.name, roster.names, extractor, method.load(gallery, state), self._policy
         )
 
     def __call__(self, sources: Sequence[Source]) -> list[Answer]:
@@ -118,15 +114,19 @@ class Search:
 
     def answers(
         self,
-        probes: Iterable[Probe],
+        probes: Path | Iterable[Probe],
         *,
         every: float = 0.5,
         live: bool = False,
         skip: Sequence[str] = (),
     ) -> Iterator[Answer]:
         """In the order of the probes. `live`: answer each before asking for the next."""
-        size = 1 if live or self.searcher.uses_network else BATCH
-        found = expand(probes, videos=True, skip=skip)
+        if live:
+            for probe in several(probes):
+                yield from self.answers([probe], every=every, skip=skip)
+            return
+        size = 1 if self.searcher.extractor.embedder else BATCH
+        found = expand(several(probes), videos=True, skip=skip)
         for videos, sources in groupby(found, lambda source: is_video(source.path)):
             if videos:
                 from .track import appearances
@@ -149,49 +149,28 @@ class Search:
     def album(self, person: str) -> dict[str, FaceSample]:
         """A person's stored faces, by the paths of their photos."""
         stored = self.store.faces(self.store.find(person) or 0)
-        return {entry.path: serialisation.from_arrays(arrays) for entry, arrays in stored}
+        return {entry.path: face for entry, face in stored}
 
     def close(self) -> None:
         self.store.close()
 
+    def __enter__(self) -> Self:
+        return self
 
-class _Details:
-    """Each person's regression arrays, read from the file when first needed."""
-
-    def __init__(self, store: ModelStore, roster: Roster) -> None:
-        self._store, self._ids, self._version = store, roster.ids, store.version
-
-    def __call__(self, place: int) -> Arrays:
-        with self._store.reading():
-            if self._store.changed or self._store.version != self._version:
-                raise ChangedError(f"{self._store.name} changed during the search; run it again")
-            return self._store.template(self._ids[place])
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        with self._store.reading():
-            stored = self._store.has_templates()
-            return getattr, (
-                [self(place) for place in range(len(self._ids)) if stored],
-                "__getitem__",
-            )
-
-
-def _recipe(method: "str | Recipe") -> "Recipe | None":
-    from ..methods.table import parse_all  # the table is slow to import, and `auto` does without it
-
-    recipes = parse_all([method])
-    if len(recipes) > 1:
-        raise FacerecError("identify takes one method; `facerec evaluate` compares several")
-    return recipes[0]
+    def __exit__(self, *error: object) -> None:
+        self.close()
 
 
 def identify(
-    probes: Iterable[Probe],
-    model: str | os.PathLike[str],
-    method: "str | Recipe" = "auto",
+    probes: Path | Iterable[Probe],
+    model: Path,
+    method: str | Method = "auto",
     **options: Any,
 ) -> Iterator[Record]:
-    """One record for each face. The options are those of `Search`."""
-    with closing(Search(model, method, **options)) as search:
+    """One record for each face in `probes`: images, videos and folders.
+
+    The options are those of `Search`.
+    """
+    with Search(model, method, **options) as search:
         for answer in search.answers(probes):
             yield from answer.records

@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ..arrays import Array, Size
+from ..arrays import Array
 from ..errors import UnreadableError
 from ..inputs.images import Picture, Source
-from ..methods.stages import Matcher
+from ..methods.base import FittedMethod
 from ..scoring.decision import ERROR, NO_FACE, UNKNOWN, Policy, Record, unname_doubles
-from ..vision.alignment import Alignment
-from ..vision.extractor import DetectedFaces, FaceExtractor, as_crop
+from ..vision.extractor import FaceExtractor
 from ..vision.sample import FaceSample
 
 
@@ -25,25 +24,16 @@ class Answer(NamedTuple):
 
 @dataclass
 class Searcher:
-    method: str
-    uses_network: bool
+    """The steps of a search: extract the faces, score them, decide."""
+
+    method: str  # its name
     people: list[str]
-    alignment: Alignment
-    matcher: Matcher
     extractor: FaceExtractor
+    fitted: FittedMethod[Any]
     policy: Policy
 
     def __post_init__(self) -> None:
-        self.threshold = self.matcher.threshold(self.policy.fpir)
-
-    def skips_detection(self, size: Size) -> bool:
-        """For what is plainly a crop, only the network has a use for landmarks."""
-        return not self.uses_network and self.alignment.plainly_a_crop(size)
-
-    def faces(self, picture: Picture) -> list[FaceSample]:
-        if self.skips_detection(picture.size):
-            return self.alignment.faces(DetectedFaces(as_crop(picture), []))
-        return self.alignment.faces(self.extractor.find(picture))
+        self.threshold = self.fitted.threshold(self.policy.fpir)
 
     def record(self, path: str, face: FaceSample, scores: Array) -> Record:
         blank = Record(path, UNKNOWN, box=face.box, method=self.method)
@@ -57,13 +47,13 @@ class Searcher:
         answers = []
         for source in sources:
             try:
-                faces = self.faces(Picture(source.read()))
+                faces = self.extractor.extract(Picture(source.read()))
                 records = [] if faces else [self.failure(source.path, None)]
             except UnreadableError as error:
                 faces, records = [], [self.failure(source.path, error)]
             answers.append(Answer(source, records, faces))
         everyone = [face for answer in answers for face in answer.faces]
-        scores = iter(self.matcher.score(everyone) if everyone else ())
+        scores = iter(self.fitted.score(everyone) if everyone else ())
         for source, records, faces, _ in answers:
             records += [self.record(source.path, face, next(scores)) for face in faces]
             unname_doubles(records)

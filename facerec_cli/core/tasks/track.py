@@ -10,17 +10,18 @@ from ..errors import UnreadableError
 from ..inputs.images import Picture, Source
 from ..inputs.video import Sample, samples
 from ..linalg import unit
-from ..methods.auto.method import Auto
+from ..methods.auto.method import mean_embedding
 from ..parallel.threads import Workers
 from ..vision.sample import SURE, FaceSample
 from .searcher import Answer, Searcher
 
 LONGEST_GAP = 1.5  # seconds that a face may go unseen, or one sample if that is longer
-# The least cosine between one person's looks in nearby frames, with and without the network.
-SAME_TRACK = {True: 0.38, False: 0.6}
+SAME_GRADIENTS = 0.6  # without a network: the least cosine of one person in nearby frames
 
 
 class Observation(NamedTuple):
+    """One face in one frame."""
+
     time: float
     face: FaceSample
     embedding: Array
@@ -34,6 +35,8 @@ class Observation(NamedTuple):
 
 
 class Track:
+    """The observations of one appearance so far."""
+
     def __init__(self, first: Observation) -> None:
         self.start, self.last, self.clearest = first.time, first, first
         self.embedding, self.name = first.embedding, first.name
@@ -61,20 +64,21 @@ def appearances(
     source: Source, searcher: Searcher, every: float, workers: Workers
 ) -> Iterator[Answer]:
     """In the order in which they begin."""
-    describer = Auto(searcher.uses_network)
+    extractor = searcher.extractor
+    same_track = extractor.profile.same_track if extractor.profile else SAME_GRADIENTS
 
     def observe(sample: Sample) -> tuple[float, list[Observation]]:
-        faces = searcher.faces(Picture(sample.pixels))
+        faces = extractor.extract(Picture(sample.pixels))
         return sample.time, [
             Observation(
                 sample.time,
                 face,
-                describer.mean_embedding([face], searcher.alignment)[0],
+                mean_embedding([face], extractor.alignment, extractor.profile)[0],
                 scores,
                 None if searcher.policy.closed_set else searcher.record("", face, scores).person,
             )
             for face, scores in zip(
-                faces, searcher.matcher.score(faces) if faces else (), strict=True
+                faces, searcher.fitted.score(faces) if faces else (), strict=True
             )
         ]
 
@@ -90,7 +94,7 @@ def appearances(
     try:
         for time, found in workers.map(observe, samples(source.path, every)):
             recent = [t for t in waiting if isinstance(t, Track) and time - t.last.time <= gap]
-            going_on, new = _follow(recent, found, SAME_TRACK[searcher.uses_network])
+            going_on, new = _follow(recent, found, same_track)
             waiting = [
                 answer(t) if isinstance(t, Track) and t not in going_on else t for t in waiting
             ]
@@ -108,7 +112,7 @@ def appearances(
 def _follow(
     tracks: list[Track], found: list[Observation], same_track: float
 ) -> tuple[list[Track], list[Track]]:
-    """Give each glimpse a track. Returns the tracks that go on, and the new ones."""
+    """Give each observation a track. Returns the tracks that go on, and the new ones."""
     pairs = [
         (affinity, t, g)
         for t, track in enumerate(tracks)

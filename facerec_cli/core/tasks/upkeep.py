@@ -6,13 +6,11 @@ from contextlib import closing
 
 from ..errors import FacerecError, not_enrolled
 from ..inputs.labels import clean_name
+from ..inputs.paths import Path
 from ..parallel.threads import Workers
-from ..storage.database import FORMAT
 from ..storage.model import ModelStore
 from ..storage.staging import Staging
 from .enroll.refit import refit
-
-Path = str | os.PathLike[str]
 
 
 def people(model: Path) -> dict[str, int]:
@@ -23,24 +21,28 @@ def people(model: Path) -> dict[str, int]:
 
 
 def info(model: Path) -> dict[str, object]:
+    """The fields that `facerec info` prints."""
     with closing(ModelStore(os.fspath(model))) as store, store.reading():
         roster, settings = store.roster(), store.settings()
         return {
             "model": store.name,
-            "format": FORMAT,
+            "format": store.format,
             "bytes": os.path.getsize(model),
             "people": len(roster.ids),
             "photos": sum(roster.photos),
             "gallery": f"crops of {settings.alignment.size}"
             if settings.alignment.crops
             else "photos",
-            "weights": settings.network,
+            "weights": bool(settings.embedder),
             "methods": store.specs(),
         }
 
 
 def rename(model: Path, old: str, new: str, *, merge: bool = False) -> list[str]:
-    """Returns a note on each stored method that no longer suits the gallery."""
+    """Give a person a new name, or with `merge` join them to the person who has it.
+
+    Returns a note on each stored method that no longer suits the gallery.
+    """
     old, new = clean_name(old), clean_name(new)
     with closing(ModelStore(os.fspath(model))) as store, store.writing():
         before, person, heir = store.roster(), existing(store, old), store.find(new)
@@ -55,11 +57,12 @@ def rename(model: Path, old: str, new: str, *, merge: bool = False) -> list[str]
         else:
             store.set_name(person, new)
         changed = {person, heir} if heir else set()
-        return refit(store, before, changed, Workers(), store.settings().network)
+        return refit(store, before, changed, Workers(), store.embedder())
 
 
-def remove(model: Path, names: Sequence[str], *, workers: Workers | None = None) -> list[str]:
+def remove(model: Path, names: str | Sequence[str], *, workers: Workers | None = None) -> list[str]:
     """Erase people, and all that was learned from them. Returns as `rename` does."""
+    names = [names] if isinstance(names, str) else names
     with closing(ModelStore(os.fspath(model))) as store:
         with store.writing():
             before = store.roster()
@@ -69,8 +72,7 @@ def remove(model: Path, names: Sequence[str], *, workers: Workers | None = None)
                 store.redirect_former_names(person, None)
                 for entry in store.entries(person):
                     store.drop_photo(entry.path)
-            network = store.settings().network
-            notes = refit(store, before, set(leaving), workers or Workers(), network)
+            notes = refit(store, before, set(leaving), workers or Workers(), store.embedder())
         Staging(os.fspath(model)).clear()  # an interrupted enrolment may hold their faces
         try:
             store.run("VACUUM")  # secure_delete misses copies that were left when pages split

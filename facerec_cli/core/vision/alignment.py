@@ -1,4 +1,8 @@
-"""The gallery's frame: the rectangle around a face that every method compares."""
+"""A gallery's alignment: the rectangle around a face that every method compares.
+
+In a gallery of photos each face is warped to it by its own landmarks. In a gallery of ready-made
+crops the rectangle is that of the crops, which are used as they are.
+"""
 
 import math
 from collections.abc import Iterable
@@ -10,19 +14,19 @@ import numpy as np
 
 from ..arrays import Array, Arrays, Size
 from ..inputs.images import resize
-from .extractor import DetectedFaces
-from .sample import CERTAIN, SURE, TEMPLATE, FaceSample, align, rescale, scale_of, similarity
+from .geometry import TEMPLATE, align, rescale, scale_of, similarity
+from .sample import CERTAIN, SURE, FaceSample
 
 PHOTO_SIZE = Size(88, 77)
 PHOTO_LANDMARKS = (TEMPLATE - (17.5, 22) + 0.5) / PHOTO_SIZE[::-1]
 SHAPE_TOLERANCE = 0.16  # in the log of height over width
 SMALLEST_CROP = 4
 GALLERY_FILL = 0.175  # the least spread of the crops' landmarks, as a share of their side
-GRID = 64  # the median is rounded, so that one more photo seldom moves the frame
+GRID = 64  # the median is rounded, so that one more photo seldom moves the alignment
 
 
 class CropGeometry(NamedTuple):
-    """What a gallery face tells about the frame."""
+    """What a gallery face tells about the alignment."""
 
     size: Size | None = None  # of its image, if that may be a crop
     landmarks: Array | None = None  # in shares of that image, if they are sure
@@ -39,6 +43,8 @@ class CropGeometry(NamedTuple):
 
 @dataclass(frozen=True)
 class Alignment:
+    """The size of the rectangle, and where in it the five landmarks lie."""
+
     size: Size = PHOTO_SIZE
     points: tuple[float, ...] = tuple(PHOTO_LANDMARKS.ravel().tolist())  # shares of the size
     crops: bool = False  # the gallery is of ready-made crops, which are used as they are
@@ -83,12 +89,6 @@ class Alignment:
     def landmarks(self, size: Size) -> Array:
         return self.relative_landmarks * size[::-1] - 0.5
 
-    def faces(self, detected: DetectedFaces) -> list[FaceSample]:
-        whole = detected.whole
-        if not (whole and self.takes_whole(whole)):
-            return detected.cuts
-        return [whole] if min(whole.size) >= SMALLEST_CROP and np.ptp(whole.pixels) else []
-
     def plainly_a_crop(self, size: Size) -> bool:
         """The very size of the gallery's crops, or their shape with no room for a photo."""
         small = size.height < min(self.size.height, 40) and _same_shape(size, self.size)
@@ -108,7 +108,7 @@ class Alignment:
         return bool(0.72 < zoom < 1.35 and shift < 0.25)
 
     def view(self, face: FaceSample, size: Size) -> Array:
-        """The face in this frame at the given size: grey or RGB, from 0 to 255."""
+        """The face in this alignment at the given size: grey or RGB, from 0 to 255."""
         pixels = face.pixels
         if face.landmarks is not None and not self.takes_whole(face):
             canvas = self.size_at(min(self.size.height, 112))
@@ -116,7 +116,7 @@ class Alignment:
         return resize(pixels.astype(np.float32), size)
 
     def resolution(self, face: FaceSample) -> float:
-        """How many of the face's own pixels span the frame from top to bottom."""
+        """How many of the face's own pixels span the rectangle from top to bottom."""
         if face.landmarks is None or self.takes_whole(face):
             return face.size.height
         return self.size.height * scale_of(similarity(self.landmarks(self.size), face.landmarks))

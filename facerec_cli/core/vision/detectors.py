@@ -1,6 +1,7 @@
 """The two detectors. Each turns pixels into candidate faces, at the scale that it is given."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import cv2
@@ -8,9 +9,10 @@ import numpy as np
 
 from ..arrays import Array
 from ..inputs.images import grey, rgb
-from ..parallel.threads import InstancePool
+from ..parallel.pool import InstancePool
 from . import weights
-from .sample import CERTAIN, LIKELY, SURE, rescale
+from .geometry import rescale
+from .sample import CERTAIN, LIKELY, SURE
 
 # Where YuNet puts the landmarks, on average, in the square that the cascade draws.
 HAAR_LANDMARKS = np.array([(0.31, 0.39), (0.69, 0.39), (0.5, 0.6), (0.345, 0.76), (0.655, 0.76)])
@@ -19,6 +21,8 @@ HAAR_VOTES = ([3, 4, 14, 24, 80], [0.7, LIKELY, SURE, CERTAIN, 0.95])
 
 
 class Detection(NamedTuple):
+    """A candidate face, in the pixels of some image."""
+
     points: Array  # 7 x 2: two opposite corners of the box, then the five landmarks
     confidence: float
     scale: float = 1.0  # of the view in which it was found
@@ -50,8 +54,8 @@ class Detection(NamedTuple):
 Detector = Callable[[Array], list[Detection]]
 
 
-def _make_yunet() -> cv2.FaceDetectorYN:
-    model = np.frombuffer(weights.load(weights.YUNET), np.uint8)
+def _make_yunet(file: weights.Weights) -> cv2.FaceDetectorYN:
+    model = np.frombuffer(weights.load(file), np.uint8)
     return cv2.FaceDetectorYN.create("onnx", model, np.zeros(0, np.uint8), (192, 192), 0.55)
 
 
@@ -61,23 +65,29 @@ def _make_cascade() -> "cv2.CascadeClassifier":
     return cv2.CascadeClassifier(haarcascades + "haarcascade_frontalface_alt2.xml")
 
 
-_yunets = InstancePool(_make_yunet)
 _cascades = InstancePool(_make_cascade)
 
 
-def yunet(pixels: Array) -> list[Detection]:
-    bgr = cv2.cvtColor(rgb(pixels), cv2.COLOR_RGB2BGR)
-    with _yunets.borrow() as network:
-        network.setInputSize(bgr.shape[1::-1])
-        found = network.detect(bgr)[1]
-    if found is None:
-        return []
-    points = found[:, :14].reshape(-1, 7, 2).astype(float)
-    points[:, 1] += points[:, 0]
-    return [Detection(p, float(c)) for p, c in zip(points, found[:, 14], strict=True)]
+class YuNet:
+    """The detector of Wu, Peng and Yu (2023), which also places the landmarks."""
+
+    def __init__(self) -> None:
+        self._networks = InstancePool(partial(_make_yunet, weights.YUNET))
+
+    def __call__(self, pixels: Array) -> list[Detection]:
+        bgr = cv2.cvtColor(rgb(pixels), cv2.COLOR_RGB2BGR)
+        with self._networks.borrow() as network:
+            network.setInputSize(bgr.shape[1::-1])
+            found = network.detect(bgr)[1]
+        if found is None:
+            return []
+        points = found[:, :14].reshape(-1, 7, 2).astype(float)
+        points[:, 1] += points[:, 0]
+        return [Detection(p, float(c)) for p, c in zip(points, found[:, 14], strict=True)]
 
 
 def haar(pixels: Array) -> list[Detection]:
+    """Viola and Jones's cascade. It needs no weights, and only guesses at the landmarks."""
     margin = min(40, min(pixels.shape[:2]) // 4)  # the cascade misses a face that touches the edge
     padded = np.pad(grey(pixels), margin, "edge")
     with _cascades.borrow() as cascade:
@@ -89,4 +99,4 @@ def haar(pixels: Array) -> list[Detection]:
     ]
 
 
-DETECTORS: dict[str, Detector] = {"yunet": yunet, "haar": haar}
+DETECTORS: dict[str, Detector] = {"yunet": YuNet(), "haar": haar}

@@ -1,60 +1,53 @@
-"""SFace: from a face to 128 numbers."""
+"""A face network: from aligned faces to embeddings."""
 
-import time
+from collections.abc import Sequence
+from functools import cache, partial
 
 import cv2
 import numpy as np
 
 from ..arrays import Array
 from ..inputs.images import rgb
-from ..parallel.threads import InstancePool
+from ..parallel.pool import InstancePool
 from . import weights
-from .alignment import Alignment
-from .sample import SURE, TEMPLATE, TEMPLATE_SIZE, FaceSample, align
-
-DOUBTFUL_LENGTH = 10.5  # a shorter embedding is worth a second pass, on the mirrored face
+from .geometry import TEMPLATE, TEMPLATE_SIZE, align
+from .profile import Profile
 
 
-def _make_sface() -> cv2.dnn.Net:
-    return cv2.dnn.readNetFromONNX(np.frombuffer(weights.load(weights.SFACE), np.uint8))
+class Embedder:
+    """One network, and the `profile` that holds every constant on its scale.
+
+    The `file` is not read until a face is embedded. Any thread may use it.
+    """
+
+    def __init__(self, file: weights.Weights, profile: Profile) -> None:
+        self.profile = profile
+        self.identity = f"{file.sha256} rgb 0-255"  # its weights and its input convention
+        self._networks = InstancePool(partial(_load, file))
+
+    def portrait(self, pixels: Array, landmarks: Array) -> Array:
+        """A face with these 5 x 2 landmarks, aligned as the network takes it."""
+        return align(pixels, landmarks, TEMPLATE, TEMPLATE_SIZE)
+
+    def embed(self, portraits: Sequence[Array]) -> Array:
+        """Portraits x the network's width. A face that is hard to read gets a short embedding."""
+        embeddings = []
+        with self._networks.borrow() as network:
+            for portrait in portraits:
+                network.setInput(cv2.dnn.blobFromImage(rgb(portrait)), "data")
+                embeddings.append(network.forward()[0].copy())
+        return np.array(embeddings)
+
+    def warm_up(self) -> None:
+        """Start loading the network while the caller does something else."""
+        self._networks.warm_up()
 
 
-networks = InstancePool(_make_sface)
+def _load(file: weights.Weights) -> cv2.dnn.Net:
+    return cv2.dnn.readNetFromONNX(np.frombuffer(weights.load(file), np.uint8))
 
 
-def forward(portrait: Array) -> Array:
-    with networks.borrow() as network:
-        network.setInput(cv2.dnn.blobFromImage(rgb(portrait)), "data")
-        return network.forward()[0].copy()
-
-
-def embed(face: FaceSample, alignment: Alignment) -> Array:
-    """The mean over one or two views. Its length falls as the face gets harder to read."""
-    key = view_key(face, alignment)
-    if key not in face.embeddings:
-        start = time.thread_time()
-        face.embeddings[key] = np.mean(_views(face, alignment), axis=0)
-        face.network_seconds = time.thread_time() - start
-    return face.embeddings[key]
-
-
-def view_key(face: FaceSample, alignment: Alignment) -> bytes:
-    """Only a crop's embedding depends on the frame."""
-    return alignment.relative_landmarks.tobytes() if alignment.takes_whole(face) else b""
-
-
-def _views(face: FaceSample, alignment: Alignment) -> list[Array]:
-    def portrait(landmarks: Array) -> Array:
-        return align(face.pixels, landmarks, TEMPLATE, TEMPLATE_SIZE)
-
-    if face.landmarks is None or alignment.takes_whole(face):
-        # The frame's landmarks serve a crop that is too dark for a detector; its own follow a pose.
-        views = [forward(portrait(alignment.landmarks(face.size)))]
-        if face.landmarks is not None and face.confidence >= SURE:
-            views.append(forward(portrait(face.landmarks)))
-        return views
-    aligned = portrait(face.landmarks)
-    first = forward(aligned)
-    if np.linalg.norm(first) >= DOUBTFUL_LENGTH:
-        return [first]
-    return [first, forward(cv2.flip(aligned, 1))]
+@cache
+def sface() -> Embedder:
+    """The default network: SFace, by Zhong et al. (2021)."""
+    return Embedder(weights.SFACE, Profile.shipped("sface"))

@@ -1,16 +1,21 @@
-"""Cut the faces out of a picture, keeping it whole too if it may be a ready-made crop."""
+"""The one way from a picture to face samples: detect, choose, embed."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..arrays import Size
 from ..errors import FacerecError
 from ..inputs.images import Picture
 from . import weights
-from .detectors import DETECTORS, Detection, Detector, haar, yunet
-from .sample import CERTAIN, SURE, TEMPLATE, FaceSample, rescale, scale_of, similarity
+from .alignment import SMALLEST_CROP, Alignment
+from .detectors import DETECTORS, Detection, Detector
+from .embedder import Embedder
+from .geometry import TEMPLATE, rescale, scale_of, similarity
+from .profile import Profile
+from .sample import CERTAIN, LIKELY, SURE, DetectedFaces, FaceSample
 from .scanning import detect, look_closer
+from .views import embed_views, view_key
 
 LARGEST_CROP = 640  # pixels on the longer side; anything larger is a photo
 KEPT_CROP_SIDE = 256
@@ -18,63 +23,106 @@ CROP_FILL = 0.3  # a face that surely fills less of its image than this is in a 
 CUT_REACH = 76  # template pixels from the centre: the network's 56, and a margin
 
 
-class DetectedFaces(NamedTuple):
-    """What is in a picture, whatever the gallery. `Alignment.faces` chooses between the two."""
-
-    whole: FaceSample | None
-    cuts: list[FaceSample]  # the main face first
-
-
 @dataclass(frozen=True)
 class FaceExtractor:
-    detector: str  # yunet, haar or none
+    """Finds the faces in pictures, as a gallery with this `alignment` needs them.
+
+    With no `embedder`, the samples get no embedding.
+    """
+
+    detector: Detector
+    embedder: Embedder | None
+    alignment: Alignment = Alignment()
+    declared_crops: bool = False  # the user said that every image is a crop
     main_only: bool = False
     may_be_turned: bool = True  # as a scan may be, but not a video
 
     @classmethod
-    def choose(cls, detector: str, network: bool, main_only: bool = False) -> "FaceExtractor":
-        if detector == "auto":
-            detector = "yunet" if network else "haar"
-        elif detector == "yunet":
-            weights.require("the detector yunet")
-        elif detector not in ("haar", "none"):
+    def named(cls, detector: str, embedder: Embedder | None) -> "FaceExtractor":
+        """For a choice of `--detector`. Without the weights, `auto` falls back on the cascade."""
+        if detector not in (*DETECTORS, "auto", "none"):
             raise FacerecError(f"there is no detector '{detector}'; use auto, yunet, haar or none")
-        return cls(detector, main_only)
+        if detector == "yunet":
+            weights.require("the detector yunet")
+        usual = DETECTORS["yunet" if embedder else "haar"]
+        return cls(DETECTORS.get(detector, usual), embedder, declared_crops=detector == "none")
 
-    def find(self, picture: Picture) -> DetectedFaces:
-        if self.detector == "none":
-            return DetectedFaces(as_crop(picture, declared=True), [])
-        detector = DETECTORS[self.detector]
-        found = detect(picture, detector, self.may_be_turned)
+    @property
+    def identity(self) -> str:
+        """Equal for extractors that detect and embed alike, given the same alignment."""
+        detector = getattr(self.detector, "__name__", type(self.detector).__name__)
+        network = self.embedder and self.embedder.identity
+        return f"{detector} {network} {self.declared_crops} {self.main_only} {self.may_be_turned}"
+
+    @property
+    def profile(self) -> Profile | None:
+        return self.embedder.profile if self.embedder else None
+
+    def extract(self, picture: Picture) -> list[FaceSample]:
+        """All three steps. The main face comes first."""
+        if self.skips_detection(picture.size):
+            return self.choose(DetectedFaces(as_crop(picture), []))
+        return [self.embed(face) for face in self.choose(self.detect(picture))]
+
+    def skips_detection(self, size: Size) -> bool:
+        """For what is plainly a crop, only a network has a use for landmarks."""
+        return not self.embedder and self.alignment.plainly_a_crop(size)
+
+    def detect(self, picture: Picture, for_gallery: bool = False) -> DetectedFaces:
+        """The first step, which is the same for any alignment.
+
+        Declared crops get landmarks only `for_gallery`, whose alignment they place.
+        """
+        if self.declared_crops:
+            seen = self.main_detection(picture) if for_gallery else None
+            return DetectedFaces(as_crop(picture, seen, declared=True), [])
+        found = detect(picture, self.detector, self.may_be_turned)
         found.sort(key=lambda face: -_prominence(face, picture))
-        found = [
-            look_closer(picture, detector, face) for face in found[: 1 if self.main_only else None]
-        ]
+        wanted = found[: 1 if self.main_only else None]
+        found = [look_closer(picture, self.detector, face) for face in wanted]
         main = found[0] if found else None
         is_photo = max(picture.size) > LARGEST_CROP or (main and _shows_a_photo(main, picture))
         whole = None if is_photo else as_crop(picture, main)
         return DetectedFaces(whole, [_cut(picture, face) for face in found])
 
-    def find_for_gallery(self, picture: Picture, network: bool) -> DetectedFaces:
-        """As `find`, but declared crops get landmarks too: they place the gallery's frame."""
-        if self.detector != "none":
-            return self.find(picture)
-        seen = main_detection(picture, yunet if network else haar)
-        return DetectedFaces(as_crop(picture, seen, declared=True), [])
+    def choose(self, detected: DetectedFaces) -> list[FaceSample]:
+        """The second step: the whole image if it is a crop like the gallery's, else its faces."""
+        whole = detected.whole
+        if not (whole and self.alignment.takes_whole(whole)):
+            return detected.cuts
+        return [whole] if min(whole.size) >= SMALLEST_CROP and np.ptp(whole.pixels) else []
 
+    def choose_for_gallery(self, detected: DetectedFaces) -> list[FaceSample]:
+        """A face that fills its image is kept whole in any gallery, as its alignment may change."""
+        whole, cuts = detected
+        if whole and (
+            self.alignment.takes_whole(whole) or (whole.confidence >= SURE and len(cuts) == 1)
+        ):
+            return [whole] if np.ptp(whole.pixels) else []
+        return [face for face in cuts if face.confidence >= LIKELY]
 
-def main_detection(picture: Picture, detector: Detector) -> Detection | None:
-    return max(detect(picture, detector), key=lambda face: _prominence(face, picture), default=None)
+    def embed(self, face: FaceSample) -> FaceSample:
+        """The third step. A face that already has the right embedding is returned as it is."""
+        key = view_key(face, self.alignment)
+        if not self.embedder or (face.embedding is not None and face.view_key == key):
+            return face
+        views = embed_views(face, self.alignment, self.embedder)
+        return replace(face, embedding=views.mean(axis=0), view_key=key)
+
+    def main_detection(self, picture: Picture) -> Detection | None:
+        found = detect(picture, self.detector)
+        return max(found, key=lambda face: _prominence(face, picture), default=None)
 
 
 def as_crop(picture: Picture, seen: Detection | None = None, declared: bool = False) -> FaceSample:
+    """The whole picture as one face, with the landmarks of a detection if there is one."""
     pixels = picture.view(min(1.0, KEPT_CROP_SIDE / max(picture.size)))
     box = (0, 0, picture.size.width, picture.size.height)
-    face = FaceSample(pixels, None, box, whole=True, declared_crop=declared)
-    if seen:
-        face.landmarks = rescale(seen.landmarks, np.divide(face.size, picture.size)[::-1])
-        face.confidence = seen.confidence
-    return face
+    face = FaceSample.of(pixels, None, box, whole=True, declared_crop=declared)
+    if not seen:
+        return face
+    landmarks = rescale(seen.landmarks, np.divide(face.size, picture.size)[::-1])
+    return replace(face, landmarks=landmarks, confidence=seen.confidence)
 
 
 def _shows_a_photo(face: Detection, picture: Picture) -> bool:
@@ -97,10 +145,10 @@ def _cut(picture: Picture, face: Detection) -> FaceSample:
     scale = 1.0 if step < 1.45 else 1.25 / step  # resampling for a small saving only blurs
     pixels, corner, exact = picture.around(centre, CUT_REACH * step, scale)
     low, high = np.clip(np.sort(face.points[:2], axis=0), 0, picture.size[::-1]).round().astype(int)
-    return FaceSample(
+    return FaceSample.of(
         pixels.copy(),
         rescale(face.landmarks - corner, exact),
         (int(low[0]), int(low[1]), int(high[0] - low[0]), int(high[1] - low[1])),
-        face.confidence,
+        confidence=face.confidence,
         prominence=_prominence(face, picture),
     )

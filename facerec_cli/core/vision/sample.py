@@ -1,62 +1,53 @@
-"""One face, cut from its image, and the geometry of its five landmarks."""
+"""The record of one face, which every task works on and every file of faces stores."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 
 from ..arrays import Array, Size
-from ..inputs.images import Box, resize
+from ..inputs.images import Box
 
-# Eyes, nose and mouth corners, as SFace expects them in its 112 x 112 input.
-TEMPLATE = np.array([(38.29, 51.70), (73.53, 51.50), (56.03, 71.74), (41.55, 92.37), (70.73, 92.2)])
-TEMPLATE_SIZE = Size(112, 112)
 LIKELY = 0.75  # a detector's confidence that is worth acting on
 SURE = 0.86  # upside-down, covered and false faces seldom reach this confidence
 CERTAIN = 0.89  # and hardly ever this
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class FaceSample:
-    pixels: Array  # grey or RGB: the face with a margin, or all of a ready-made crop
+    """One face: where it was detected, its embedding once that is known, and pixels on demand."""
+
+    read_pixels: Callable[[], Array]
+    size: Size  # of `pixels`
     landmarks: Array | None  # 5 x 2, in `pixels`; None where no detector saw the face
     box: Box  # in the upright, full-size image
     confidence: float = 0.0
     whole: bool = False  # `pixels` is the whole image, so it may be a ready-made crop
     declared_crop: bool = False  # the user said that it is one
     prominence: float = 1.0  # how much a viewer would take it for the subject
-    embeddings: dict[bytes, Array] = field(default_factory=dict)  # by the view that gave each
-    network_seconds: float = 0.0  # what the last of them cost
+    embedding: Array | None = None  # as the network gave it: its length is the face's quality
+    view_key: bytes = b""  # which views gave the embedding
 
-    @property
-    def size(self) -> Size:
-        return Size(*self.pixels.shape[:2])
+    @classmethod
+    def of(cls, pixels: Array, landmarks: Array | None, box: Box, **traits: Any) -> "FaceSample":
+        """A sample whose pixels are at hand."""
+        return cls(partial(np.asarray, pixels), Size(*pixels.shape[:2]), landmarks, box, **traits)
 
-
-def similarity(source: Array, target: Array) -> Array:
-    """The 2 x 3 rotation, scaling and shift that best maps points onto others."""
-    s, t = source @ (1, 1j), target @ (1, 1j)
-    centred = s - s.mean()
-    turn = np.vdot(centred, t) / max(np.vdot(centred, centred).real, 1e-6)
-    shift = t.mean() - turn * s.mean()
-    return np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])
+    @cached_property
+    def pixels(self) -> Array:
+        """Height x width (x RGB): the face with a margin, or all of a ready-made crop."""
+        return self.read_pixels()
 
 
-def scale_of(matrix: Array) -> float:
-    return max(float(np.hypot(*matrix[:, 0])), 1e-6)
+class DetectedFaces(NamedTuple):
+    """What is in a picture, whatever the gallery. Its alignment chooses between the two."""
+
+    whole: FaceSample | None  # the picture itself, if it may be a ready-made crop
+    cuts: list[FaceSample]  # the faces cut from it, the main one first
 
 
-def rescale(points: Array, factor: Array | float) -> Array:
-    """Where points land in a resized image. Coordinates name the centres of pixels."""
-    return (points + 0.5) * factor - 0.5
-
-
-def align(pixels: Array, landmarks: Array, target: Array, size: Size) -> Array:
-    """Warp a face so that its landmarks fall on `target`."""
-    scale = scale_of(similarity(landmarks, target))
-    if not 0.6 < scale < 1.5:  # warping neither anti-aliases nor enlarges smoothly
-        old = np.array(pixels.shape[:2])
-        new = np.clip(np.round(old * scale), 1, 1024).astype(int)
-        pixels = resize(pixels, Size(*new.tolist()))
-        landmarks = rescale(landmarks, (new / old)[::-1])
-    return cv2.warpAffine(pixels, similarity(landmarks, target), size[::-1])
+def embeddings_of(faces: Sequence[FaceSample]) -> Array:
+    """Faces x the network's width."""
+    return np.array([face.embedding for face in faces])

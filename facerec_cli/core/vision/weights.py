@@ -4,7 +4,7 @@ import hashlib
 import os
 import sys
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..errors import FacerecError
 
@@ -20,9 +20,20 @@ class WeightsError(FacerecError):
 
 
 class Weights(NamedTuple):
+    """A network's file in OpenCV's model zoo."""
+
     model: str
     file: str
     sha256: str
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A cluster's workers are handed the content, and fetch nothing."""
+        return _received, (tuple(self), load(self))
+
+
+def _received(fields: tuple[str, str, str], content: bytes) -> Weights:
+    loaded[Weights(*fields)] = content
+    return Weights(*fields)
 
 
 YUNET = Weights(
@@ -36,7 +47,7 @@ SFACE = Weights(
     "fb143eea07838aa532d1c95df5f69899974ea0140e1fba05e94204be13ed74ee",
 )
 
-loaded: dict[Weights, bytes] = {}  # a cluster's workers are handed these and fetch nothing
+loaded: dict[Weights, bytes] = {}
 
 
 def load(weights: Weights) -> bytes:

@@ -1,5 +1,7 @@
 """What every method must do, whatever it is made of."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -7,16 +9,14 @@ from hypothesis import strategies as st
 
 from facerec_cli.core import FacerecError, Workers, parse
 from facerec_cli.core.arrays import Size
-from facerec_cli.core.evaluation.fitting import fit
 from facerec_cli.core.inputs.images import Picture
-from facerec_cli.core.methods.auto.method import Auto
-from facerec_cli.core.methods.recipe import FittedRecipe
-from facerec_cli.core.methods.stages import Gallery
+from facerec_cli.core.methods.base import Gallery, State
 from facerec_cli.core.methods.table import METHODS, TABLE
 from facerec_cli.core.storage.packing import pack, unpack
 from facerec_cli.core.vision import weights
 from facerec_cli.core.vision.alignment import Alignment
-from facerec_cli.core.vision.extractor import as_crop
+from facerec_cli.core.vision.embedder import sface
+from facerec_cli.core.vision.extractor import FaceExtractor, as_crop
 from tests.helpers import GALLERY, PROBES, make_gallery
 
 PEOPLE = ["s5", "s6", "s10", "s11", "s12"]
@@ -32,44 +32,49 @@ ALBUMS = {p: [crop((GALLERY / p / f"{n}.png").read_bytes()) for n in (1, 2, 3, 4
 FACES = [crop((PROBES / p / f"{n}.png").read_bytes()) for p in PEOPLE for n in (8, 9)]
 
 
-def gallery(albums):
-    alignment = Alignment(Size(112, 92), crops=True)
-    return Gallery(
-        list(map(str, range(len(albums)))), list(map(len, albums)), albums.__getitem__, alignment
-    )
+ALIGNMENT = Alignment(Size(112, 92), crops=True)
 
 
-@pytest.mark.parametrize("spec", METHODS + COMBINED)
+@pytest.mark.parametrize("spec", ["auto", *METHODS, *COMBINED])
 def test_contract(spec, request, monkeypatch):
     if spec == "sface":
         monkeypatch.setenv("FACEREC_WEIGHTS", str(request.getfixturevalue("shared") / "weights"))
         monkeypatch.setattr(weights, "loaded", {})
-    method = Auto(uses_network=False) if spec == "auto" else parse(spec)
-    albums = list(ALBUMS.values())
-    matcher = fit(method, gallery(albums), Workers())
-    scores = matcher.score(FACES)
+    method = parse(spec)
+    extractor = FaceExtractor.named("none", sface() if method.needs_network else None)
+    extractor = replace(extractor, alignment=ALIGNMENT)
+    faces, *albums = ([extractor.embed(f) for f in each] for each in (FACES, *ALBUMS.values()))
+
+    def fit(albums, stored=False):
+        people, photos = list(map(str, range(len(albums)))), list(map(len, albums))
+        gallery = Gallery(people, photos, albums.__getitem__, ALIGNMENT, extractor.profile)
+        state = method.fit(gallery, Workers())
+        if stored:
+            state = State(unpack(pack(state.arrays, spec), spec), state.templates)
+        return method.load(gallery, state)
+
+    fitted = fit(albums)
+    scores = fitted.score(faces)
 
     assert scores.shape == (10, 5)
     assert np.mean(scores.argmax(axis=1) == np.arange(10) // 2) >= 0.7
-    assert np.concatenate([matcher.score([f]) for f in FACES]) == pytest.approx(scores, abs=0.01)
-    backwards = fit(method, gallery(albums[::-1]), Workers())
-    assert backwards.score(FACES)[:, ::-1] == pytest.approx(scores, abs=0.02)
-    assert backwards.threshold(0.01) == pytest.approx(matcher.threshold(0.01), abs=0.05)
-    assert matcher.threshold(0.1) < matcher.threshold(0.01) < matcher.threshold(0.001)
-    assert np.isfinite(matcher.score([crop(np.zeros((112, 92), np.uint8))])).all()
-    if spec != "auto":
-        stored = FittedRecipe(method, matcher.alignment, unpack(pack(matcher.state, spec), spec))
-        assert np.array_equal(stored.score(FACES), scores)
-        assert parse(method.spec).stages == method.stages
+    assert np.concatenate([fitted.score([f]) for f in faces]) == pytest.approx(scores, abs=0.01)
+    backwards = fit(albums[::-1])
+    assert backwards.score(faces)[:, ::-1] == pytest.approx(scores, abs=0.02)
+    assert backwards.threshold(0.01) == pytest.approx(fitted.threshold(0.01), abs=0.05)
+    assert fitted.threshold(0.1) < fitted.threshold(0.01) < fitted.threshold(0.001)
+    assert np.isfinite(fitted.score([extractor.embed(crop(np.zeros((112, 92), np.uint8)))])).all()
+    assert np.array_equal(fit(albums, stored=True).score(faces), scores)
+    assert parse(method.spec).spec == method.spec
 
     uneven = [albums[0] * 8, albums[1][:1], albums[2][:1] * 2, albums[3]]  # with duplicate photos
-    assert np.isfinite(fit(method, gallery(uneven), Workers()).score(FACES)).all()
+    assert np.isfinite(fit(uneven).score(faces)).all()
 
 
 def test_every_method_is_stored_and_answers_as_in_evaluate(plain, tmp_path):
     folder, model = make_gallery(tmp_path / "g"), tmp_path / "m"
     plain("enroll", folder, "-m", model, "--method", "all")
-    assert len(plain.records("info", "-m", model)[0]["methods"]) == len(METHODS) - 1
+    assert len(plain.records("info", "-m", model)[0]["methods"]) == len(METHODS)
     for record in plain.records("evaluate", folder, PROBES, "--method", "all"):
         done = plain("identify", PROBES, "-m", model, "--method", record["method"])
         named = record["named_right"] + record["named_wrong"] + record["strangers_named"]
@@ -137,4 +142,4 @@ def test_any_spec_parses_or_is_refused(spec):
     except FacerecError as error:
         assert str(error).startswith("method '")
     else:
-        assert parse(recipe.spec).stages == recipe.stages
+        assert recipe.spec == "auto" or parse(recipe.spec).stages == recipe.stages

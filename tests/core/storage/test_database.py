@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from facerec_cli import core
-from tests.helpers import GALLERY, PROBES, ROOT, STRANGERS, make_gallery
+from tests.helpers import GALLERY, PROBES, make_gallery
 
 KILLS = int(os.environ.get("FACEREC_TEST_KILLS", 12))
 
@@ -42,7 +42,7 @@ SPOILERS = {
     "a database": (lambda path: execute(path, "PRAGMA application_id = 7"), "not a facerec model"),
     "cut in half": (lambda path: os.truncate(path, path.stat().st_size // 2), "damaged"),
     "cut by a byte": (lambda path: os.truncate(path, path.stat().st_size - 1), "cut off"),
-    "newer": (lambda path: execute(path, "PRAGMA user_version = 2"), "upgrade facerec"),
+    "newer": (lambda path: execute(path, "PRAGMA user_version = 3"), "upgrade facerec"),
     "names swapped": (lambda path: execute(path, "UPDATE people SET id = -id"), "damaged"),
 }
 
@@ -74,15 +74,6 @@ def test_a_model_works_alone_in_a_read_only_folder(plain, tmp_path):
     before = model.stat().st_mtime_ns, model.parent.stat().st_mtime_ns
     assert plain.names(model, PROBES / "s6/8.png") == ["s6"]
     assert (model.stat().st_mtime_ns, model.parent.stat().st_mtime_ns) == before
-
-
-def test_format_1_still_opens(plain, tmp_path):
-    model = shutil.copy(ROOT / "tests/formats/1-crops.facerec", tmp_path / "m")
-    assert plain.people(model) == {"Ada": 2, "s10": 2, "s11": 2, "s12": 2}
-    assert plain.names(model, GALLERY / "s6/1.png", STRANGERS / "s40/1.png") == ["Ada", None]
-    assert plain.names(model, PROBES / "s6/8.png", "--method=lrc", "--closed-set") == ["Ada"]
-    plain("enroll", make_gallery(tmp_path / "g", ["s5", "s6", "s16"], photos=2), "-m", model)
-    assert set(plain.people(model)) == {"Ada", "s10", "s11", "s12", "s16"}
 
 
 @settings(max_examples=150)

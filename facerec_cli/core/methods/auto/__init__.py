@@ -1,1 +1,1 @@
-"""The method `auto`: a network and three regressions, weighed for each probe."""
+"""The method `auto`: a network and three regressions, fused for each probe."""

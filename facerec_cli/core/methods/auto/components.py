@@ -1,6 +1,8 @@
-"""The three regressions of `auto`. Each person is fitted apart, so any of them can form a panel."""
+"""The three regressions of `auto`. Each person is fitted apart, and any of them can be stacked."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +18,6 @@ from ..features.gradients import Gradients
 from ..features.pixels import GreyFeatures, Pixels
 from ..features.texture import Texture, sharpness
 from ..stages import Classifier
-from .nuisance import damp
 
 PORTRAIT = Size(64, 56)
 THUMBNAIL = Size(48, 42)
@@ -36,7 +37,17 @@ COMPONENTS = {
     "pixels": Component(Pixels(norm="zero-mean"), Regression(penalty=0.02, rank=RANK)),
 }
 
-Templates = dict[str, Arrays]  # each expert's classifier, fitted to the same people
+Stacked = dict[str, Arrays]  # each component's classifier, fitted to the same people
+
+
+@cache
+def _common_gradients() -> Array:
+    return np.load(Path(__file__).with_name("common_gradients.npy"))
+
+
+def _distinctive(gradients: Array) -> Array:
+    """Without the directions that all faces share."""
+    return gradients - gradients @ _common_gradients().T @ _common_gradients()
 
 
 def resized(images: Array, size: Size) -> Array:
@@ -45,7 +56,7 @@ def resized(images: Array, size: Size) -> Array:
 
 def _samples(component: str, describe: Callable[[Arrays, Array], Array], portraits: Array) -> Array:
     samples = describe({}, resized(portraits, COMPONENTS[component].features.size))
-    return damp(samples, component) if component == "gradients" else samples
+    return _distinctive(samples) if component == "gradients" else samples
 
 
 def fit_person(portraits: Array) -> Arrays:
@@ -58,14 +69,14 @@ def fit_person(portraits: Array) -> Arrays:
     return {**halved, "thumbnails": thumbnails}
 
 
-def mean_embedding_of(portraits: Array) -> tuple[Array, Array]:
+def mean_gradients(portraits: Array) -> tuple[Array, Array]:
     """Without the network: the direction of some faces' gradients, and their quality.
 
     That is their sharpness, how much they look like any face, and the share that is blank.
     """
     features = COMPONENTS["gradients"].features
     plain = features.describe({}, resized(portraits, features.size))
-    kept = damp(plain, "gradients")
+    kept = _distinctive(plain)
     cells = portraits.reshape(len(portraits), 8, 8, -1, 8).std(axis=(2, 4))
     sharp = np.mean([sharpness(portrait) for portrait in portraits])
     quality = [sharp, np.linalg.norm(plain - kept, axis=1).mean(), np.mean(cells < 1)]
@@ -87,7 +98,7 @@ def coarsened(person: Arrays, size: Size) -> Arrays:
     return fit_person(resized(resized(person["thumbnails"].astype(np.float32), size), PORTRAIT))
 
 
-def stack_templates(people: Sequence[Arrays]) -> Templates:
+def stack(people: Sequence[Arrays]) -> Stacked:
     templates = {}
     for name, (_, classifier) in COMPONENTS.items():
         axis = classifier.people_axis
@@ -99,8 +110,8 @@ def stack_templates(people: Sequence[Arrays]) -> Templates:
     return templates
 
 
-def score_components(templates: Templates, portraits: Array) -> Arrays:
-    """Each expert's raw scores: probes x people."""
+def score(templates: Stacked, portraits: Array) -> Arrays:
+    """Each component's raw scores: probes x people."""
     return {
         name: classifier.score(templates[name], _samples(name, features.describe, portraits))
         for name, (features, classifier) in COMPONENTS.items()

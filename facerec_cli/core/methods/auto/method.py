@@ -1,28 +1,22 @@
-"""Who is consulted about a face, and about whom."""
+"""The default method: score with the network and the regressions, then fuse their scores."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from ...arrays import Array, Arrays, Size
-from ...scoring.fusion import (
-    NETWORK,
-    ComponentScores,
-    FusedScores,
-    ScoreFusion,
-    fusion_name,
-    fusions,
-)
+from ...parallel.threads import Workers
+from ...scoring.fusion import NETWORK, ComponentScores, FusedScores, fusion_name, fusions
 from ...vision.alignment import Alignment
-from ...vision.embedder import embed
-from ...vision.sample import FaceSample
-from ..features.embedding import outliers
+from ...vision.profile import Profile
+from ...vision.sample import FaceSample, embeddings_of
+from ..base import ComponentView, FittedMethod, Gallery, State, Templates
 from ..features.pixels import grey_views
-from . import components, nuisance
-from .components import PORTRAIT, RANK, Templates
+from . import components
+from .components import PORTRAIT, RANK, Stacked
 
 MOST_SCORED_IN_FULL = 1_000  # up to this many people, the regressions score them all
 SHORTLIST = 24
@@ -30,117 +24,140 @@ BACKGROUND = 64  # people who stand for the rest of a larger gallery
 KEPT_RESOLUTIONS = 6
 
 
-class Template(NamedTuple):
-    """One person, fitted."""
+def mean_embedding(
+    faces: Sequence[FaceSample], alignment: Alignment, profile: Profile | None
+) -> tuple[Array, Array]:
+    """One unit vector for some faces of one person, and its quality, with or without a network."""
+    if profile:
+        return profile.mean_embedding(embeddings_of(faces))
+    return components.mean_gradients(grey_views(faces, alignment, PORTRAIT))
 
-    summary: Arrays  # small, and held in memory for everyone
-    detail: Arrays  # the regressions' arrays, read when needed
+
+def _regresses(gallery: Gallery) -> bool:
+    """On ordinary photos, the regressions have nothing to add to the network."""
+    return gallery.alignment.crops or not gallery.profile
 
 
 @dataclass(frozen=True)
 class Auto:
-    uses_network: bool
+    """A `Method`. Its arrays hold everyone's mean embedding, and its templates subspaces."""
+
     name = spec = "auto"
+    uses_network, needs_network, fits_people_apart = True, False, True
 
-    def regresses(self, alignment: Alignment) -> bool:
-        """On ordinary photos, the regressions have nothing to add to the network."""
-        return alignment.crops or not self.uses_network
+    def check(self, photos: Sequence[int]) -> None:
+        """Any gallery will do."""
 
-    def template(self, album: Sequence[FaceSample], alignment: Alignment) -> Template:
-        if self.uses_network:
-            embeddings = np.array([embed(face, alignment) for face in album])
-            album = [
-                face
-                for face, outlier in zip(album, outliers(embeddings), strict=True)
-                if not outlier
-            ]
-        centre, quality = self.mean_embedding(album, alignment)
-        summary = {"centre": centre, "quality": quality, "photos": np.array(min(len(album), RANK))}
-        if not self.regresses(alignment):
-            return Template(summary, {})
-        return Template(summary, components.fit_person(grey_views(album, alignment, PORTRAIT)))
+    def fit(self, gallery: Gallery, workers: Workers, earlier: State | None = None) -> State:
+        old, places = earlier or State(), range(len(gallery.people))
+        rows = {p: {k: a[row] for k, a in old.arrays.items()} for p, row in old.unchanged.items()}
+        changed = [place for place in places if place not in rows]
+        fits = workers.map(lambda place: _fit_person(gallery, place), changed)
+        shown = workers.progress(fits, "Fitting people", len(changed))
+        for place, fit in zip(changed, shown, strict=True):
+            rows[place], old.templates[place] = fit
+        names = rows[0] if rows else ()
+        return State({k: np.array([rows[p][k] for p in places]) for k in names}, old.templates)
 
-    def mean_embedding(
-        self, faces: Sequence[FaceSample], alignment: Alignment
-    ) -> tuple[Array, Array]:
-        """One unit vector for some faces of one person, and its quality."""
-        if self.uses_network:
-            return nuisance.mean_embedding_of(np.array([embed(face, alignment) for face in faces]))
-        return components.mean_embedding_of(grey_views(faces, alignment, PORTRAIT))
+    def load(self, gallery: Gallery, state: State) -> FittedMethod[list["Comparison"]]:
+        regresses = _regresses(gallery)
+        matcher = Matcher(
+            gallery.alignment, gallery.profile, state.arrays, state.templates, regresses
+        )
+        calibrator = Calibrator(bool(gallery.profile), regresses, len(gallery.people))
+        return FittedMethod(
+            matcher.compare, calibrator.calibrate, calibrator.threshold, calibrator.components
+        )
 
 
-def summarise(summaries: Iterable[Arrays]) -> Arrays:
-    """Everyone's summaries, with people along the first axis."""
-    columns = defaultdict(list)
-    for summary in summaries:
-        for name, array in summary.items():
-            columns[name].append(array)
-    return {name: np.array(arrays) for name, arrays in columns.items()}
+def _fit_person(gallery: Gallery, place: int) -> tuple[Arrays, Arrays]:
+    album = gallery.album(place)
+    if gallery.profile:
+        album = list(compress(album, ~gallery.profile.outliers(embeddings_of(album))))
+    mean, quality = mean_embedding(album, gallery.alignment, gallery.profile)
+    row = {"mean": mean, "quality": quality, "photos": np.array(min(len(album), RANK))}
+    if not _regresses(gallery):
+        return row, {}
+    return row, components.fit_person(grey_views(album, gallery.alignment, PORTRAIT))
+
+
+class Comparison(NamedTuple):
+    """One face's raw scores."""
+
+    scores: ComponentScores  # for the people in `shortlist`
+    shortlist: Array
+    cosines: Array  # to everyone's mean embedding
+    tiny: bool
 
 
 @dataclass
-class FittedAuto:
-    auto: Auto
+class Matcher:
     alignment: Alignment
-    summaries: Arrays
-    detail: Callable[[int], Arrays]  # by the person's place in the gallery
-    _stacked: dict[Size | None, Templates] = field(default_factory=dict)
+    profile: Profile | None
+    people: Arrays
+    templates: Templates
+    regresses: bool
+    _stacked: dict[Size | None, Stacked] = field(default_factory=dict)
+
+    def compare(self, faces: Sequence[FaceSample]) -> list[Comparison]:
+        return [self._compare(face) for face in faces]
+
+    def _compare(self, face: FaceSample) -> Comparison:
+        embedding, quality = mean_embedding([face], self.alignment, self.profile)
+        cosines, size = (
+            self.people["mean"] @ embedding,
+            components.coarse_size(face, self.alignment),
+        )
+        shortlist, scores, cohort = np.arange(len(cosines)), Arrays(), None
+        if self.regresses:
+            portrait = grey_views([face], self.alignment, PORTRAIT)
+            scores = components.score(self._cohort(size), portrait)
+            if len(cosines) > MOST_SCORED_IN_FULL:
+                shortlist, cohort = np.argpartition(-cosines, SHORTLIST)[:SHORTLIST], scores
+                scores = components.score(self._stack(shortlist.tolist(), size), portrait)
+        if self.profile:
+            scores[NETWORK] = cosines[None, shortlist]
+            cohort = cohort and {**cohort, NETWORK: cosines[None]}
+        resolution = np.array([self.alignment.resolution(face)])
+        photos, theirs = self.people["photos"][shortlist], self.people["quality"][shortlist]
+        raw = ComponentScores(scores, resolution, photos, quality[None], theirs, cohort)
+        return Comparison(raw, shortlist, cosines, size is not None)
+
+    def _cohort(self, size: Size | None) -> Stacked:
+        if (stacked := self._stacked.get(size)) is None:
+            count = len(self.people["photos"])
+            step = 1 if count <= MOST_SCORED_IN_FULL else count // BACKGROUND
+            stacked = self._stack(range(0, count, step), size)
+            recent = list(self._stacked.items())[1 - KEPT_RESOLUTIONS :]
+            self._stacked = {**dict(recent), size: stacked}
+        return stacked
+
+    def _stack(self, places: Iterable[int], size: Size | None) -> Stacked:
+        fitted = (self.templates[place] for place in places)
+        return components.stack([components.coarsened(p, size) if size else p for p in fitted])
+
+
+class Calibrator(NamedTuple):
+    network: bool
+    regressions: bool
+    people: int
+
+    def fuse(self, face: Comparison) -> FusedScores:
+        return fusions()[fusion_name(self.network, self.regressions, face.tiny)].weigh(face.scores)
+
+    def calibrate(self, faces: list[Comparison]) -> Array:
+        rows = []
+        for face in faces:
+            fused = self.fuse(face).scores[0]
+            rows.append(fused.min() + face.cosines - face.cosines[face.shortlist].min())
+            rows[-1][face.shortlist] = fused
+        return np.array(rows)
+
+    def components(self, faces: list[Comparison], people: list[str]) -> list[ComponentView]:
+        _, names, (best,), (z_scores,), (weights,) = self.fuse(faces[0])
+        rows = zip(names, faces[0].shortlist[best], z_scores, weights / weights.sum(), strict=True)
+        return [ComponentView(name, people[p], float(z), float(w)) for name, p, z, w in rows]
 
     def threshold(self, fpir: float) -> float:
-        people = len(self.summaries["photos"])
-        return max(self._fusion(tiny).tail.threshold(fpir, people) for tiny in (False, True))
-
-    def score(self, faces: Sequence[FaceSample]) -> Array:
-        return np.array([self.fused_scores(face).scores[0] for face in faces])
-
-    def fused_scores(self, face: FaceSample) -> FusedScores:
-        mean_embedding, quality = self.auto.mean_embedding([face], self.alignment)
-        cosines = (self.summaries["centre"] @ mean_embedding)[None]
-        resolution = np.array([self.alignment.resolution(face)])
-
-        def evidence(
-            scores: Arrays, people: Array | slice, crowd: Arrays | None
-        ) -> ComponentScores:
-            if self.auto.uses_network:
-                scores = {**scores, NETWORK: cosines[:, people]}
-                crowd = crowd and {**crowd, NETWORK: cosines}
-            photos, theirs = self.summaries["photos"][people], self.summaries["quality"][people]
-            return ComponentScores(scores, resolution, photos, quality[None], theirs, crowd)
-
-        size = components.coarse_size(face, self.alignment)
-        fusion = self._fusion(tiny=size is not None)
-        everyone = slice(None)
-        if not self.auto.regresses(self.alignment):
-            return fusion.weigh(evidence({}, everyone, None))
-
-        portrait = grey_views([face], self.alignment, PORTRAIT)
-        cohort_scores = components.score_components(self._cohort_templates(size), portrait)
-        if cosines.size <= MOST_SCORED_IN_FULL:
-            return fusion.weigh(evidence(cohort_scores, everyone, None))
-        shortlist = np.argpartition(-cosines[0], SHORTLIST)[:SHORTLIST]
-        close = components.score_components(self._templates(shortlist.tolist(), size), portrait)
-        fused_scores = fusion.weigh(evidence(close, shortlist, cohort_scores))
-        scores = fused_scores.scores.min() + cosines - cosines[:, shortlist].min()
-        scores[:, shortlist] = fused_scores.scores
-        return fused_scores._replace(scores=scores, best_people=shortlist[fused_scores.best_people])
-
-    def _fusion(self, tiny: bool) -> ScoreFusion:
-        name = fusion_name(self.auto.uses_network, self.auto.regresses(self.alignment), tiny)
-        return fusions()[name]
-
-    def _cohort_templates(self, size: Size | None) -> Templates:
-        if (templates := self._stacked.get(size)) is None:
-            count = len(self.summaries["photos"])
-            people = range(0, count, 1 if count <= MOST_SCORED_IN_FULL else count // BACKGROUND)
-            templates = self._templates(people, size)
-            self._stacked = {
-                **dict(list(self._stacked.items())[1 - KEPT_RESOLUTIONS :]),
-                size: templates,
-            }
-        return templates
-
-    def _templates(self, people: Iterable[int], size: Size | None) -> Templates:
-        fitted = map(self.detail, people)
-        return components.stack_templates(
-            [components.coarsened(p, size) if size else p for p in fitted]
-        )
+        names = (fusion_name(self.network, self.regressions, tiny) for tiny in (False, True))
+        return max(fusions()[name].tail.threshold(fpir, self.people) for name in names)

@@ -5,7 +5,7 @@ import numpy as np
 
 from ...arrays import Array, Size
 from ...linalg import rows, unit
-from ..stages import Gallery
+from ..base import Gallery
 from .pixels import grey_views
 
 MOST_VECTORS = 20_000

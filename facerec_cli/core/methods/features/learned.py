@@ -14,7 +14,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ...arrays import Array, Arrays, Size
 from ...linalg import best_ratio, from_the_others, rows, unit_samples
-from ..stages import Gallery, Needs, image_size, setting
+from ..base import Gallery
+from ..stages import Needs, image_size, setting
 from .histograms import RING, cell_histograms, codebook, nearest_word, sample_albums
 from .pixels import GreyFeatures
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from ...arrays import Array, Arrays, Size
 from ...linalg import unit
-from ..stages import Gallery, Needs, image_size, setting
+from ..base import Gallery
+from ..stages import Needs, image_size, setting
 from .histograms import cell_histograms, codebook, nearest_word, neighbours, sample_albums
 from .pixels import GreyFeatures
 

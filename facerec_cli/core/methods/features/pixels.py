@@ -10,6 +10,7 @@ from ...inputs.images import grey, rgb
 from ...linalg import unit_samples
 from ...vision.alignment import Alignment
 from ...vision.sample import FaceSample
+from ..base import Gallery
 from ..stages import Features, choice, image_size
 
 
@@ -20,15 +21,19 @@ def grey_views(faces: Sequence[FaceSample], alignment: Alignment, size: Size) ->
 
 @dataclass(frozen=True)
 class GreyFeatures(Features):
-    """Features that are a function of the grey image in the gallery's frame."""
+    """Features that are a function of the grey image in the gallery's alignment.
+
+    Write `describe`, which takes faces x height x width, from 0 to 255.
+    """
 
     size: Size = image_size(30, 25)
 
     def extract(self, state: Arrays, faces: Sequence[FaceSample], alignment: Alignment) -> Array:
         return self.describe(state, grey_views(faces, alignment, self.size))
 
-    def album(self, state: Arrays, faces: Sequence[FaceSample], alignment: Alignment) -> Array:
-        return self.describe_album(state, grey_views(faces, alignment, self.size))
+    def album(self, state: Arrays, gallery: Gallery, place: int) -> Array:
+        images = grey_views(gallery.album(place), gallery.alignment, self.size)
+        return self.describe_album(state, images)
 
     def describe(self, state: Arrays, images: Array) -> Array:
         raise NotImplementedError

@@ -6,26 +6,25 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ...errors import ClusterError, FacerecError
 from ...inputs.images import Picture
-from ...methods.recipe import Recipe
-from ...methods.table import parse_all, usable
+from ...inputs.paths import Paths, several
+from ...methods.lookup import DEFAULT, MethodChoice
 from ...parallel.threads import Workers
-from ...storage import serialisation
 from ...storage.database import ChangedError
-from ...storage.model import Entry, ModelStore, Settings
+from ...storage.model import SOLE, Entry, ModelStore, Settings, provenance
 from ...storage.staging import Staging
 from ...vision import weights
 from ...vision.alignment import Alignment
-from ...vision.detectors import yunet
-from ...vision.extractor import FaceExtractor, main_detection
+from ...vision.embedder import sface
+from ...vision.extractor import FaceExtractor
 from .loader import PhotoLoader
 from .plan import Pending, Plan, Request, is_gone, make_plan
 from .refit import refit
 from .review import Misfiled, review
-from .selection import SOLE, FaceSelection, PhotoReader, select_faces
+from .selection import FaceSelection, select_faces
 
 
 @dataclass
@@ -51,7 +50,7 @@ class Enrolment:
 
 
 def enroll(
-    galleries: Sequence[str | os.PathLike[str]],
+    galleries: Paths,
     model: str | os.PathLike[str],
     methods: Sequence[str] = (),
     *,
@@ -61,16 +60,19 @@ def enroll(
     detector: str = "auto",
     workers: Workers | None = None,
 ) -> Enrolment:
-    """Make or update a model. It changes in one step at the end, or not at all."""
-    recipes = [recipe for recipe in parse_all(methods) if isinstance(recipe, Recipe)]
-    request = Request.of([os.fspath(path) for path in galleries], person, prune)
+    """Make or update a `model`. It changes in one step at the end, or not at all.
+
+    `galleries` are folders with one folder for each person, or with `person` that person's images.
+    `methods` are SPECs to store beside the default. The rest follow the options of the command.
+    """
+    choice = MethodChoice.of(methods)
+    request = Request.of([os.fspath(path) for path in several(galleries)], person, prune)
     path = os.fspath(model)
     with tempfile.TemporaryDirectory() as scratch:
         staging = Staging(os.path.join(scratch, "model") if dry_run else path)
         job = _Job(
             request,
-            recipes,
-            "all" in methods,
+            choice,
             prune,
             dry_run,
             detector,
@@ -91,8 +93,7 @@ def enroll(
 @dataclass
 class _Job:
     request: Request
-    recipes: list[Recipe]
-    lenient: bool  # about methods that do not suit the gallery
+    choice: MethodChoice
     prune: bool
     dry_run: bool
     detector: str
@@ -119,7 +120,7 @@ class _Job:
             draft = os.path.join(folder, "model")
             with closing(ModelStore(draft, shown_as=path, create=True)) as store:
                 nobody = store.roster(verify=False).hash
-                store.put_settings(Settings(Alignment(), False, secrets.token_bytes(16), nobody))
+                store.put_settings(Settings(Alignment(), "", "", secrets.token_bytes(16), nobody))
                 summary = self._update(store)
             if not self.dry_run:
                 _publish(draft, os.path.realpath(path))
@@ -127,26 +128,31 @@ class _Job:
 
     def _update(self, store: ModelStore) -> Enrolment:
         settings, before = store.settings(), store.roster()
-        if settings.network:
+        if settings.embedder:
             weights.require(store.name)
         summary = Enrolment(no_weights=weights.why_missing())
-        network = summary.no_weights is None
-        summary.upgraded = network and not settings.network and bool(before.ids)
-        reader = PhotoReader(FaceExtractor.choose(self.detector, network), network)
+        embedder = None if summary.no_weights else sface()
+        summary.upgraded = bool(embedder and not settings.embedder and before.ids)
+        extractor = FaceExtractor.named(self.detector, embedder)
 
         plan = make_plan(store, self.request, read_all=summary.upgraded)
-        counts = [plan.photo_counts()] if self.recipes else []
-        recipes, summary.notes = usable(self.recipes, counts, summary.no_weights, self.lenient)
-        loader = PhotoLoader(reader, self.staging, self.workers)
-        loader.read(plan.pending)
+        counts = [plan.photo_counts()] if self.choice.methods else []
+        methods, summary.notes = self.choice.usable(counts, summary.no_weights)
+        loader = PhotoLoader(extractor, self.staging, self.workers)
+        loader.read(photo.path for photo in plan.pending)
+        read = {
+            p.absolute: loader.geometries[p.path] for p in plan.pending if p.path in loader.hashes
+        }
         gone = self._departures(plan, loader, summary)
-        new_specs = [r.spec for r in recipes if r.spec not in store.specs()]
+        new_specs = [m.spec for m in (DEFAULT, *methods) if m.spec not in store.specs()]
+        stale = settings.fitted_with != provenance(embedder)
 
-        if loader.geometries or gone or new_specs or summary.upgraded or plan.touched:
+        if read or gone or new_specs or stale or plan.touched:
             kept = {path: o for path, o in store.geometries() if path not in gone}
-            alignment = Alignment.of(filter(None, {**kept, **loader.geometries}.values()))
-            if network:
-                loader.embed_crops(plan.pending, alignment)
+            extractor = replace(
+                extractor, alignment=Alignment.of(filter(None, (kept | read).values()))
+            )
+            loader.embed_crops(loader.geometries, extractor.alignment)
             with store.writing(keep=not self.dry_run):
                 if store.changed:
                     raise ChangedError
@@ -155,17 +161,15 @@ class _Job:
                 for path, signature in plan.touched.items():
                     store.set_signature(path, signature)
                 if summary.upgraded:
-                    _realign(store, before.ids)
-                changed = {
-                    plan.known[p].person for p in [*gone, *loader.geometries] if p in plan.known
-                }
-                changed |= self._add(store, plan, loader, alignment, network, summary)
+                    _realign(store, before.ids, FaceExtractor.named("auto", embedder))
+                changed = {plan.known[p].person for p in [*gone, *read] if p in plan.known}
+                changed |= self._add(store, plan, loader, extractor, summary)
                 if self.request.person:
                     store.readmit(self.request.person)
                 self._refuse_an_empty_model(store, summary, loader)
-                summary.notes += refit(store, before, changed, self.workers, network, new_specs)
-                if network:
-                    summary.misfiled, summary.lookalikes = review(store, changed)
+                summary.notes += refit(store, before, changed, self.workers, embedder, new_specs)
+                if embedder:
+                    summary.misfiled, summary.lookalikes = review(store, changed, embedder.profile)
                 self._tally(store, plan, loader, summary)
         else:
             self._refuse_an_empty_model(store, summary, loader)
@@ -174,7 +178,8 @@ class _Job:
 
     def _departures(self, plan: Plan, loader: PhotoLoader, summary: Enrolment) -> set[str]:
         """The paths whose photos turned up elsewhere, or are pruned."""
-        moved = {p for p, e in plan.known.items() if e.sha256 in loader.hashes and is_gone(p)}
+        hashes = set(loader.hashes.values())
+        moved = {p for p, e in plan.known.items() if e.sha256 in hashes and is_gone(p)}
         lost = {entry.path for entry in plan.missing} - moved
         summary.moved = len(moved)
         summary.pruned, summary.missing = (len(lost), 0) if self.prune else (0, len(lost))
@@ -185,31 +190,30 @@ class _Job:
         store: ModelStore,
         plan: Plan,
         loader: PhotoLoader,
-        alignment: Alignment,
-        network: bool,
+        extractor: FaceExtractor,
         summary: Enrolment,
     ) -> set[int]:
         albums = defaultdict(list)
         for photo in plan.pending:
-            if photo.absolute in loader.geometries:
+            if photo.path in loader.geometries:
                 store.drop_photo(photo.absolute)
                 albums[photo.person].append(photo)
         ids = {name: store.person(name) for name in albums}
 
-        def rule(name: str) -> list[tuple[Pending, bytes, FaceSelection]]:
-            extractions = [loader.get(photo) for photo in albums[name]]
-            known = [
-                serialisation.from_arrays(f) for e, f in store.faces(ids[name]) if e.status == SOLE
-            ]
-            selections = select_faces(extractions, known, alignment, network)
-            return list(zip(albums[name], [s.sha256 for s in extractions], selections, strict=True))
+        def select(name: str) -> list[tuple[Pending, FaceSelection]]:
+            photos = (loader.get(photo.path) for photo in albums[name])
+            known = [extractor.embed(f) for e, f in store.faces(ids[name]) if e.status == SOLE]
+            return list(zip(albums[name], select_faces(photos, known, extractor), strict=True))
 
-        for album in self.workers.progress(self.workers.map(rule, albums), "Storing", len(albums)):
-            for photo, sha256, (face, status, skipped) in album:
+        for album in self.workers.progress(
+            self.workers.map(select, albums), "Storing", len(albums)
+        ):
+            for photo, (face, status, skipped) in album:
+                sha256 = loader.hashes[photo.path]
                 entry = Entry(
                     photo.absolute, ids[photo.person], photo.signature, sha256, status, skipped
                 )
-                store.put_photo(entry, loader.geometries[photo.absolute], face)
+                store.put_photo(entry, loader.geometries[photo.path], face)
                 if skipped:
                     summary.skipped[photo.path] = skipped
                 elif photo.again and not plan.known[photo.absolute].skipped:
@@ -230,7 +234,7 @@ class _Job:
         self, store: ModelStore, plan: Plan, loader: PhotoLoader, summary: Enrolment
     ) -> None:
         for path, entry in plan.unchanged:
-            if entry.path in loader.geometries:
+            if path in loader.geometries:
                 continue
             if entry.skipped:
                 summary.skipped[path] = entry.skipped
@@ -244,14 +248,14 @@ class _Job:
         summary.left_with_nothing = sorted(tried - set(roster.names))
 
 
-def _realign(store: ModelStore, people: list[int]) -> None:
+def _realign(store: ModelStore, people: list[int], extractor: FaceExtractor) -> None:
     """The cascade only guesses at landmarks, and the photos may be gone: find them in the faces."""
     for person in people:
-        for entry, arrays in store.faces(person):
-            face = serialisation.from_arrays(arrays)
-            if seen := main_detection(Picture(face.pixels), yunet):
-                face.landmarks, face.confidence = seen.landmarks, seen.confidence
-                store.put_face(entry, {**serialisation.to_arrays(face), "image": arrays["image"]})
+        for entry, face in store.faces(person):
+            if seen := extractor.main_detection(Picture(face.pixels)):
+                store.put_face(
+                    entry, replace(face, landmarks=seen.landmarks, confidence=seen.confidence)
+                )
 
 
 def _exists(path: str) -> bool:

@@ -1,63 +1,127 @@
-"""Read the pending photos of an enrolment, keeping each result in the staging folder."""
+"""Extract the faces of gallery photos, each photo once, for `enroll` and `evaluate` alike."""
 
-from collections.abc import Iterable, Sequence
+import hashlib
+import os
+from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple, Protocol
 
+import numpy as np
+
+from ...arrays import Arrays, nest, part_of
 from ...errors import UnreadableError
-from ...inputs.images import Source
+from ...inputs.images import Picture, Source
 from ...parallel.threads import Workers
-from ...storage.staging import Staging
+from ...storage.serialisation import as_stored, from_arrays, to_arrays
 from ...vision.alignment import Alignment, CropGeometry
-from .plan import Pending
-from .selection import ExtractedPhoto, PhotoReader
+from ...vision.extractor import FaceExtractor
+from ...vision.sample import DetectedFaces
+from .plan import signature
+
+MOST_FACES = 40
+
+
+class ExtractedPhoto(NamedTuple):
+    """A gallery photo once read: its faces, as they would be stored."""
+
+    sha256: bytes
+    detected: DetectedFaces
+
+    @property
+    def geometry(self) -> CropGeometry | None:
+        """None if it shows no face."""
+        main = self.detected.whole or next(iter(self.detected.cuts), None)
+        return CropGeometry.of(main) if main else None
+
+    def to_arrays(self) -> Arrays:
+        whole, cuts = self.detected
+        faces = {"whole": whole, **{f"cut{n}": face for n, face in enumerate(cuts)}}
+        arrays = nest(**{name: to_arrays(face) for name, face in faces.items() if face})
+        return {**arrays, "sha256": np.frombuffer(self.sha256, np.uint8)}
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> "ExtractedPhoto":
+        names = [key.partition(".")[0] for key in arrays if key.endswith(".image")]
+        faces = {name: from_arrays(part_of(arrays, name)) for name in names}
+        whole = faces.pop("whole", None)
+        return cls(arrays["sha256"].tobytes(), DetectedFaces(whole, list(faces.values())))
+
+
+class Cache(Protocol):
+    """Where extracted photos wait: the staging folder, or a dict."""
+
+    def get(self, key: str, /) -> Arrays | None: ...
+
+    def __setitem__(self, key: str, arrays: Arrays, /) -> None: ...
 
 
 class PhotoLoader:
-    def __init__(self, reader: PhotoReader, staging: Staging, workers: Workers) -> None:
-        self._reader, self._staging, self._workers = reader, staging, workers
-        self.geometries: dict[
-            str, CropGeometry | None
-        ] = {}  # of the readable photos, by absolute path
-        self.hashes: set[bytes] = set()
+    """Photos are known by their paths as given."""
+
+    def __init__(self, extractor: FaceExtractor, cache: Cache, workers: Workers) -> None:
+        self.extractor, self._cache, self._workers = extractor, cache, workers
+        self._keys: dict[str, str] = {}
+        self.geometries: dict[str, CropGeometry | None] = {}  # of the readable photos
+        self.hashes: dict[str, bytes] = {}
         self.errors: dict[str, str] = {}
 
-    def read(self, photos: Sequence[Pending]) -> None:
+    def read(self, paths: Iterable[str]) -> None:
         unread = []
-        for photo in photos:
-            if staged := self._staging.get(self._key(photo)):
-                self._note(photo, ExtractedPhoto(staged))
+        for path in (path for path in paths if path not in self._keys):
+            self._keys[path] = (
+                f"{self.extractor.identity} {signature(path)} {os.path.abspath(path)}"
+            )
+            if cached := self._cache.get(self._keys[path]):
+                self._note(path, cached)
             else:
-                unread.append(photo)
-        sources = (self._workers.sendable(Source(photo.path)) for photo in unread)
-        results = self._workers.spread(self._reader, sources)
+                unread.append(path)
+        sources = (self._workers.sendable(Source(path)) for path in unread)
+        results = self._workers.spread(partial(_extract, self.extractor), sources)
         shown = self._workers.progress(results, "Reading photos", len(unread))
-        for photo, result in zip(unread, shown, strict=True):
+        for path, result in zip(unread, shown, strict=True):
             if isinstance(result, UnreadableError):
-                self.errors[photo.path] = str(result)
+                self.errors[path] = str(result)
             else:
-                self._staging.put(self._key(photo), result.arrays)
-                self._note(photo, result)
+                self._cache[self._keys[path]] = result
+                self._note(path, result)
 
-    def embed_crops(self, photos: Iterable[Pending], alignment: Alignment) -> None:
-        crops = [photo for photo in photos if (o := self.geometries.get(photo.absolute)) and o.size]
-        results = self._workers.spread(
-            partial(ExtractedPhoto.embedded, alignment=alignment), map(self.get, crops)
-        )
-        shown = self._workers.progress(results, "Describing crops", len(crops))
-        for photo, extracted in zip(crops, shown, strict=True):
-            self._staging.put(self._key(photo), extracted.arrays)
+    def embed_crops(self, paths: Iterable[str], alignment: Alignment) -> None:
+        """A crop's embedding has to wait until the gallery's alignment is known."""
+        extractor = replace(self.extractor, alignment=alignment)
+        crops = [
+            p for p in paths if extractor.embedder and (g := self.geometries.get(p)) and g.size
+        ]
+        results = self._workers.spread(partial(_embedded, extractor), map(self.get, crops))
+        shown = self._workers.progress(results, "Embedding crops", len(crops))
+        for path, arrays in zip(crops, shown, strict=True):
+            self._cache[self._keys[path]] = arrays
 
-    def get(self, photo: Pending) -> ExtractedPhoto:
-        if staged := self._staging.get(self._key(photo)):
-            return ExtractedPhoto(staged)
-        again = self._reader(Source(photo.path))  # another command cleared the staging folder
-        if isinstance(again, UnreadableError):
-            raise UnreadableError(f"{photo.path}: {again}")
-        return again
+    def get(self, path: str) -> ExtractedPhoto:
+        # Another command may have cleared the staging folder.
+        arrays = self._cache.get(self._keys[path]) or _extract(self.extractor, Source(path))
+        if isinstance(arrays, UnreadableError):
+            raise UnreadableError(f"{path}: {arrays}")
+        return ExtractedPhoto.from_arrays(arrays)
 
-    def _note(self, photo: Pending, extracted: ExtractedPhoto) -> None:
-        self.geometries[photo.absolute] = extracted.geometry()
-        self.hashes.add(extracted.sha256)
+    def _note(self, path: str, arrays: Arrays) -> None:
+        photo = ExtractedPhoto.from_arrays(arrays)
+        self.geometries[path], self.hashes[path] = photo.geometry, photo.sha256
 
-    def _key(self, photo: Pending) -> str:
-        return f"{self._reader} {photo.signature} {photo.absolute}"
+
+def _extract(extractor: FaceExtractor, source: Source) -> Arrays | UnreadableError:
+    try:
+        content = source.read()
+        whole, cuts = extractor.detect(Picture(content), for_gallery=True)
+    except UnreadableError as error:
+        return error.with_traceback(None)
+    stored = DetectedFaces(whole and as_stored(whole), [as_stored(f) for f in cuts[:MOST_FACES]])
+    photo = ExtractedPhoto(hashlib.sha256(content).digest(), stored)
+    return photo.to_arrays() if whole else _embedded(extractor, photo)
+
+
+def _embedded(extractor: FaceExtractor, photo: ExtractedPhoto) -> Arrays:
+    whole, cuts = photo.detected
+    done = {face: extractor.embed(face) for face in extractor.choose_for_gallery(photo.detected)}
+    detected = DetectedFaces(whole and done.get(whole, whole), [done.get(f, f) for f in cuts])
+    return photo._replace(detected=detected).to_arrays()

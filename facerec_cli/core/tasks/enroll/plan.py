@@ -11,8 +11,7 @@ from typing import NamedTuple
 from ...errors import FacerecError
 from ...inputs.folders import expand
 from ...inputs.labels import Photo, clean_name, labelled
-from ...storage.model import Entry, ModelStore, name_hash
-from .selection import UNSETTLED
+from ...storage.model import UNSETTLED, Entry, ModelStore, name_hash
 
 
 class Request(NamedTuple):

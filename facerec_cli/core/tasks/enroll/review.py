@@ -4,14 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...linalg import unit
-from ...methods.auto.nuisance import mean_embedding_of
-from ...methods.features.embedding import SAME_PERSON, outliers
+from ...methods.lookup import DEFAULT
 from ...parallel.threads import batched
 from ...storage.model import ModelStore
-
-ONE_PERSON = 0.55  # the cosine between two people's centres
-UNRELATED = 0.2  # between someone's only two photos
+from ...vision.profile import Profile
+from ...vision.sample import embeddings_of
 
 
 class Misfiled(NamedTuple):
@@ -21,25 +18,27 @@ class Misfiled(NamedTuple):
     set_aside: bool  # outvoted by the person's other photos, so `auto` and `sface` ignore it
 
 
-def review(store: ModelStore, changed: set[int]) -> tuple[list[Misfiled], list[tuple[str, str]]]:
+def review(
+    store: ModelStore, changed: set[int], profile: Profile
+) -> tuple[list[Misfiled], list[tuple[str, str]]]:
     """Of the people who changed. Needs a model with embeddings."""
     roster = store.roster()
     places = [place for place, person in enumerate(roster.ids) if person in changed]
     if not places:
         return [], []
-    centres = store.method("auto", roster)["centre"]
+    means = store.method(DEFAULT.spec, roster)["mean"]
 
     misfiled = []
     for place in (place for place in places if roster.photos[place] > 1):
         stored = {entry.sha256: (entry, face) for entry, face in store.faces(roster.ids[place])}
         entries, faces = zip(*stored.values(), strict=True)
-        x = unit(np.array([face["embedding"] for face in faces]))
-        outvoted = outliers(x)
+        embeddings = embeddings_of(faces)
+        x, outvoted = profile.vectors(embeddings), profile.outliers(embeddings)
         doubts = []
-        for photo in np.flatnonzero(outvoted | (len(x) == 2 and x[0] @ x[1] < UNRELATED)):
-            likeness = centres @ mean_embedding_of(x[photo, None])[0]
+        for photo in np.flatnonzero(outvoted | (len(x) == 2 and x[0] @ x[1] < profile.unrelated)):
+            likeness = means @ profile.mean_embedding(embeddings[photo, None])[0]
             likeness[place] = -1
-            other = roster.names[likeness.argmax()] if likeness.max() > SAME_PERSON + 0.05 else None
+            other = roster.names[likeness.argmax()] if likeness.max() > profile.looks_like else None
             doubts.append(
                 Misfiled(entries[photo].path, roster.names[place], other, bool(outvoted[photo]))
             )
@@ -47,7 +46,7 @@ def review(store: ModelStore, changed: set[int]) -> tuple[list[Misfiled], list[t
 
     twins = set()
     for batch in batched(places, 256):
-        for row, twin in np.argwhere(centres[batch] @ centres.T > ONE_PERSON).tolist():
+        for row, twin in np.argwhere(means[batch] @ means.T > profile.one_person).tolist():
             if twin != batch[row]:
                 twins.add((min(twin, batch[row]), max(twin, batch[row])))
     return misfiled, [(roster.names[a], roster.names[b]) for a, b in sorted(twins)]

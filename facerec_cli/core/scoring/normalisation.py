@@ -1,0 +1,71 @@
+"""Make raw scores comparable between probes and between people.
+
+T-norm compares each score with the same probe's scores for the other people: its cohort. The result
+is in nats: a given stranger scores above s against a given person about once in eˢ times.
+"""
+
+import math
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Array
+
+FEWEST_TO_COMPARE = 3
+
+
+class ImpostorPrior(NamedTuple):
+    """What strangers score, known beforehand, and how many people in a cohort each is worth."""
+
+    mean: float
+    deviation: float
+    mean_weight: float
+    deviation_weight: float
+
+
+def cohort(scores: Array, prior: ImpostorPrior) -> tuple[Array, Array]:
+    """For each probe, the mean and deviation of its scores for everyone but the best person."""
+    others = scores.shape[1] - 1
+    best = scores.max(axis=1, keepdims=True)
+    total = scores.sum(axis=1, keepdims=True, dtype=float) - best
+    mean = (total + prior.mean_weight * prior.mean) / (others + prior.mean_weight)
+    spread = ((scores - mean) ** 2).sum(axis=1, keepdims=True) - (best - mean) ** 2
+    spread = np.maximum(spread, 1e-12) + prior.deviation_weight * prior.deviation**2
+    return mean, np.sqrt(spread / (max(others - 1, 0) + prior.deviation_weight))
+
+
+def t_norm(scores: Array, prior: ImpostorPrior | None = None) -> Array:
+    """Probes x people. With no prior this is Grubbs's test for one outlier."""
+    if prior is not None:
+        mean, _ = cohort(scores, prior)
+        # The prior stands as a floor: only a cohort that scores higher than usual is believed.
+        z = (scores - np.maximum(mean, prior.mean)) / prior.deviation
+    elif scores.shape[1] < FEWEST_TO_COMPARE:
+        z = scores - scores.mean(axis=1, keepdims=True)
+    else:
+        mean, deviation = cohort(scores, ImpostorPrior(0, 0, 0, 0))
+        freedom = scores.shape[1] - 2
+        t = (scores - mean) / (deviation * math.sqrt(1 + 1 / (freedom + 1)))
+        # Wallace's approximation (1959) takes Student's t to the normal deviate as rare.
+        z = np.sign(t) * np.sqrt(freedom * np.log1p(t * t / freedom))
+        z *= (8 * freedom + 1) / (8 * freedom + 3)
+    return np.interp(z, *_normal_tail())
+
+
+@cache
+def _normal_tail() -> tuple[Array, Array]:
+    z = np.linspace(-8, 37, 901)
+    return z, -np.log([math.erfc(value / math.sqrt(2)) / 2 for value in z])
+
+
+def sample_count_bias(scores: Array, own: Array, photos: Array) -> Array:
+    """How much better each person fits strangers for having more photos than the others."""
+    others = np.arange(scores.shape[1]) != own[:, None]
+    size = np.broadcast_to(np.log(photos), scores.shape)
+
+    def centred(x: Array) -> Array:
+        return others * (x - (x * others).sum(axis=1, keepdims=True) / (scores.shape[1] - 1))
+
+    gain = np.sum(centred(scores) * centred(size)) / (np.sum(centred(size) ** 2) + 1.0)
+    return max(gain, 0.0) * np.log(photos / photos.min())
