@@ -42,7 +42,7 @@ def test_a_changed_recipe_never_gets_stored_state(tmp_path):
 
 
 def test_all_in_any_case_leaves_out_what_cannot_run(plain, tmp_path):
-    gallery = make_gallery(tmp_path / "g", ["s5"], photos=1)
+    gallery = make_gallery(tmp_path / "g", ["s5"])
     assert "left out" in plain("enroll", gallery, "-m", tmp_path / "m", "--method=ALL").stderr
 
 
