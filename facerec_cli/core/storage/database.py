@@ -1,110 +1,173 @@
-"""Open the SQLite file safely, and turn its failures into errors that name a remedy."""
+"""Open an SQLite file safely, and turn its failures into errors that name a remedy.
+
+Nothing here opens the file but SQLite: closing any other handle to it would drop every lock that
+this process holds on it.
+"""
 
 import os
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path, PurePath
+from typing import Any, NamedTuple
 
 from ..errors import FacerecError
-from .migrations import FORMAT, MIGRATIONS
 from .packing import DamageError
 
-APPLICATION_ID = int.from_bytes(b"face", "big")
 BUSY_SECONDS = 120
+OLDEST_SQLITE = (3, 8, 8)  # the first with PRAGMA data_version; use no SQL that is newer
 
-SCHEMA = f"""
-PRAGMA application_id = {APPLICATION_ID};
-PRAGMA user_version = {FORMAT};
-BEGIN;
-CREATE TABLE settings (arrays BLOB NOT NULL);
-CREATE TABLE people (id INTEGER PRIMARY KEY, name BLOB NOT NULL UNIQUE, photos INTEGER NOT NULL);
-CREATE TABLE former_names (hash BLOB PRIMARY KEY, person INTEGER) WITHOUT ROWID;
-CREATE TABLE photos (
-    id INTEGER PRIMARY KEY,
-    path BLOB NOT NULL UNIQUE,
-    person INTEGER NOT NULL,
-    signature TEXT NOT NULL,
-    sha256 BLOB NOT NULL,
-    standing TEXT NOT NULL,
-    skipped TEXT,
-    outline BLOB
-);
-CREATE INDEX photos_by_person ON photos (person);
-CREATE TABLE faces (photo INTEGER PRIMARY KEY, arrays BLOB NOT NULL);
-CREATE TABLE templates (
-    person INTEGER, spec TEXT, arrays BLOB NOT NULL, PRIMARY KEY (person, spec)
-);
-CREATE TABLE methods (spec TEXT PRIMARY KEY, arrays BLOB NOT NULL);
-COMMIT;
-"""
+NO_LOCKS = (
+    "its file system refuses SQLite's locks; keep it on a local disk, or mount a Windows share "
+    "with the option nobrl"
+)
+# By the start of SQLite's name for the error. The first that fits counts.
+REMEDIES = {
+    ("IOERR_LOCK", "IOERR_RDLOCK", "IOERR_UNLOCK", "IOERR_CHECKRESERVED", "PROTOCOL"): NO_LOCKS,
+    ("FULL", "IOERR_WRITE"): "it is unchanged, so free some space and try again",
+    ("IOERR",): "it is unchanged, so check its disk or share and try again",
+    ("READONLY", "CANTOPEN", "PERM"): "check its permissions and those of its folder",
+    ("BUSY", "LOCKED"): f"another command is using it, so try again later; or else {NO_LOCKS}",
+}
+# What SQLite says when it is the names of tables and columns, or a text, that was damaged.
+GARBLED = ("no such table", "no such column", "unsupported file format", "Could not decode")
+
+
+class Schema(NamedTuple):
+    """One kind of file: its tables, its history, and the words for it in messages."""
+
+    noun: str  # "model"
+    option: str  # that names such a file: "-m"
+    application_id: bytes  # four bytes
+    format: int
+    tables: Sequence[str]  # one statement each
+    migrations: Mapping[int, Callable[["Database"], None]]  # from each earlier format to the next
+    if_missing: str  # remedies
+    if_damaged: str
 
 
 class ChangedError(FacerecError):
-    """Another process changed the model since this one last looked."""
+    """Another process changed the file since this one last looked."""
 
 
 class Database:
-    """One connection, which any thread may use."""
+    """One connection, which any thread may use.
 
-    def __init__(self, path: str, shown_as: str | None = None, create: bool = False) -> None:
-        self.name = shown_as or path
+    With `create`, a file that is absent or empty gets the tables, also if several commands try at
+    once. Messages call the file `shown_as`, or else by its path.
+    """
+
+    def __init__(
+        self, path: str, schema: Schema, shown_as: str | None = None, create: bool = False
+    ) -> None:
+        self.path, self.name, self.schema = os.path.abspath(path), shown_as or path, schema
         self._lock = threading.RLock()
+        check_path(path, schema)
+        if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+            raise FacerecError(
+                f"this Python has SQLite {'.'.join(map(str, sqlite3.sqlite_version_info))}; "
+                f"install one with SQLite {'.'.join(map(str, OLDEST_SQLITE))} or later"
+            )
         with self._errors():
             if create:
-                os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
-            else:
-                self._check_header(path)
+                with suppress(FileExistsError):
+                    os.close(os.open(os.path.realpath(path), os.O_CREAT | os.O_EXCL, 0o600))
+            elif not os.path.exists(path):
+                raise FacerecError(f"{self.name}: no such {schema.noun}; {schema.if_missing}")
+            if not (create and is_blank(path)):
+                self._check_header()
+            self._file = os.stat(path)
             # Never mode=ro: a reader may have to roll back what a killed writer left.
-            uri = Path(path).absolute().as_uri() + "?mode=rw"
-            self._db = sqlite3.connect(
-                uri, 0.1, uri=True, isolation_level=None, check_same_thread=False
+            self._db = self._connect("mode=rw")
+        try:
+            self._prepare(create)
+        except BaseException:
+            self.close()
+            raise
+
+    def _connect(self, query: str) -> sqlite3.Connection:
+        address = f"{uri(Path(self.path))}?{query}"
+        return sqlite3.connect(
+            address, 0.1, uri=True, isolation_level=None, check_same_thread=False
+        )
+
+    def _check_header(self) -> None:
+        """As an immutable file, since SQLite may otherwise write to a database that it opens."""
+        application = found = 0
+        try:
+            if os.path.isfile(self.path):
+                with closing(self._connect("mode=ro&immutable=1")) as peek:
+                    peek.execute("PRAGMA writable_schema = ON")  # it may be growing just now
+                    ((application,),) = peek.execute("PRAGMA application_id")
+                    ((found,),) = peek.execute("PRAGMA user_version")
+        except sqlite3.DatabaseError as error:
+            if _kind(error) != "NOTADB":
+                raise
+        noun, option = self.schema.noun, self.schema.option
+        if application != int.from_bytes(self.schema.application_id, "big"):
+            raise FacerecError(
+                f"{self.name} is not a facerec {noun}; name another file with {option}"
             )
+        if found != self.schema.format and found not in self.schema.migrations:
+            raise FacerecError(
+                f"{self.name} has format {found}, from a newer release than this, which reads "
+                f"format {self.schema.format}; upgrade facerec"
+            )
+
+    def _prepare(self, create: bool) -> None:
         self.run("PRAGMA secure_delete = ON")
-        if create:
-            with self._errors():
-                self._db.executescript(SCHEMA)
+        if create and not self.format:
+            with self._transaction():
+                if not self.format:
+                    with suppress(PermissionError):  # some shares have no modes
+                        os.chmod(self.path, 0o600)  # it may have been there, empty and public
+                    application = int.from_bytes(self.schema.application_id, "big")
+                    self.run(f"PRAGMA application_id = {application}")
+                    self.run(f"PRAGMA user_version = {self.schema.format}")
+                    for table in self.schema.tables:
+                        self.run(table)
         self.catch_up()
         with self.reading():
             ((pages,),), ((size,),) = self.run("PRAGMA page_count"), self.run("PRAGMA page_size")
-            if os.path.getsize(path) < pages * size:
+            if os.path.getsize(self.path) < pages * size and not self.replaced:
                 raise DamageError("it is cut off")
 
-    def _check_header(self, path: str) -> None:
-        """Before SQLite sees the file, since it may write to a database that it opens."""
-        if not os.path.exists(path):
-            raise FacerecError(f"{self.name}: no such model; make one with `facerec enroll`")
-        header = b""
-        if os.path.isfile(path):
-            with open(path, "rb") as file:
-                header = file.read(100)
-        if not header.startswith(b"SQLite format 3\0") or header[68:72] != b"face":
-            raise FacerecError(f"{self.name} is not a facerec model; name another file with -m")
-        if (found := int.from_bytes(header[60:64], "big")) not in (FORMAT, *MIGRATIONS):
-            raise FacerecError(
-                f"{self.name} has format {found}, from a newer release than this, which reads "
-                f"format {FORMAT}; upgrade facerec"
-            )
+    def _execute(self, sql: str, values: Sequence[object]) -> sqlite3.Cursor:
+        # Many short waits: SQLite's own wait cannot be interrupted by Ctrl-C.
+        for _ in range(10 * BUSY_SECONDS):
+            try:
+                return self._db.execute(sql, values)
+            except sqlite3.OperationalError as error:
+                if _kind(error) != "BUSY":
+                    raise
+        return self._db.execute(sql, values)
 
     def run(self, sql: str, *values: object) -> Sequence[Any]:
+        """All the rows of one statement."""
         with self._lock, self._errors():
-            # Many short waits: SQLite's own wait cannot be interrupted by Ctrl-C.
-            for _ in range(10 * BUSY_SECONDS):
-                try:
-                    return self._db.execute(sql, values).fetchall()
-                except sqlite3.OperationalError as error:
-                    if getattr(error, "sqlite_errorname", "") != "SQLITE_BUSY":
-                        raise
-            raise FacerecError(f"{self.name} is busy with another command; try again later")
+            return self._execute(sql, values).fetchall()
+
+    def insert(self, sql: str, *values: object) -> int:
+        """The id of the row that this statement adds."""
+        with self._lock, self._errors():
+            return self._execute(sql, values).lastrowid or 0
 
     def _data_version(self) -> int:
         return self.run("PRAGMA data_version")[0][0]
 
     @property
     def changed(self) -> bool:
+        """Whether another connection has written since `catch_up`."""
         return self._data_version() != self.version
+
+    @property
+    def replaced(self) -> bool:
+        """Whether the path now leads to another file than the open one, or to none."""
+        try:
+            return not os.path.samestat(os.stat(self.path), self._file)
+        except OSError:
+            return True
 
     @property
     def format(self) -> int:
@@ -115,26 +178,31 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """One whole state of the model. Holds writers off, so keep it short."""
+        """One whole state of the file. Holds writers off, so keep it short."""
         with self._lock, self._errors():
             if self._db.in_transaction:
                 yield
                 return
             self.run("BEGIN")
             try:
-                self.run("SELECT count(*) FROM settings")
+                self.run("SELECT count(*) FROM sqlite_master")
                 yield
             finally:
                 self._db.rollback()
 
     @contextmanager
     def writing(self, keep: bool = True) -> Iterator[None]:
-        """One transaction, which first migrates the model. Unless `keep`, it is rolled back."""
+        """One transaction, which first migrates the file. Unless `keep`, it is rolled back."""
+        with self._transaction(keep):
+            for earlier in range(self.format, self.schema.format):
+                self.schema.migrations[earlier](self)
+                self.run(f"PRAGMA user_version = {earlier + 1}")
+            yield
+
+    @contextmanager
+    def _transaction(self, keep: bool = True) -> Iterator[None]:
         self.run("BEGIN IMMEDIATE")
         try:
-            for earlier in range(self.format, FORMAT):
-                for sql in (*MIGRATIONS[earlier], f"PRAGMA user_version = {earlier + 1}"):
-                    self.run(sql)
             with self._errors():
                 yield
             if keep:
@@ -148,7 +216,7 @@ class Database:
             self._db.close()
 
     def damaged(self, cause: object) -> FacerecError:
-        return FacerecError(f"{self.name} is damaged ({cause}); restore a copy, or enroll afresh")
+        return FacerecError(f"{self.name} is damaged ({cause}); {self.schema.if_damaged}")
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
@@ -156,14 +224,39 @@ class Database:
             yield
         except (DamageError, UnicodeDecodeError) as error:
             raise self.damaged(error) from None
+        except BrokenPipeError:
+            raise
         except OSError as error:
             raise FacerecError(f"{self.name}: {(error.strerror or str(error)).lower()}") from None
         except sqlite3.Error as error:
-            kind = getattr(error, "sqlite_errorname", "")
-            if kind.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
-                cause = f"{error}; the model is unchanged, so free some space and try again"
-            elif kind.startswith(("SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_PERM")):
-                cause = "it cannot be changed; check its permissions and those of its folder"
-            else:
+            kind = _kind(error)
+            if kind.startswith(("CORRUPT", "NOTADB")) or str(error).startswith(GARBLED):
                 raise self.damaged(error) from None
-            raise FacerecError(f"{self.name}: {cause}") from None
+            if kind == "READONLY_DBMOVED":
+                raise ChangedError(f"{self.name} was moved or replaced; try again") from None
+            remedies = (remedy for kinds, remedy in REMEDIES.items() if kind.startswith(kinds))
+            remedy = next(remedies, f"that is what SQLite {sqlite3.sqlite_version} says")
+            raise FacerecError(f"{self.name}: {error}; {remedy}") from None
+
+
+def check_path(path: str, schema: Schema) -> None:
+    """Refuse what cannot be the name of a file."""
+    if not path or "\0" in path:
+        raise FacerecError(f"the {schema.noun} has no file name; give one with {schema.option}")
+    if os.path.basename(path) in ("", ".", "..") or os.path.isdir(path):
+        raise FacerecError(f"{path} names a folder; name a file with {schema.option}")
+
+
+def is_blank(path: str) -> bool:
+    """Absent, or an empty file as `mktemp` leaves, which holds nothing to lose."""
+    return not os.path.exists(path) or (os.path.isfile(path) and os.path.getsize(path) == 0)
+
+
+def uri(path: PurePath) -> str:
+    """SQLite takes no host in an address, so that of a Windows share goes into the path."""
+    address = path.as_uri()
+    return address if address.startswith("file:///") else address.replace("//", "////", 1)
+
+
+def _kind(error: sqlite3.Error) -> str:
+    return getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_")

@@ -4,13 +4,12 @@ Searching never migrates. It reads only what every format has: settings, people 
 stored methods of an earlier format are stale, so they are fitted again.
 """
 
-FORMAT = 2
+from .database import Database
 
-# From each format to the next.
-MIGRATIONS = {
-    1: [
-        "DROP TABLE templates",
+
+def from_format_1(model: Database) -> None:
+    model.run("DROP TABLE templates")
+    model.run(
         "CREATE TABLE templates (person INTEGER, spec TEXT, arrays BLOB NOT NULL, "
-        "PRIMARY KEY (person, spec))",
-    ],
-}
+        "PRIMARY KEY (person, spec))"
+    )

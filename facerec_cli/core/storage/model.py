@@ -15,6 +15,7 @@ from ..vision.embedder import Embedder, sface
 from ..vision.sample import FaceSample
 from .database import ChangedError, Database
 from .packing import DamageError, pack, unpack
+from .schema import MODEL
 from .serialisation import from_arrays, to_arrays
 
 # How a photo's face was picked.
@@ -29,6 +30,7 @@ class Settings(NamedTuple):
     fitted_with: str  # the `provenance` of the stored methods
     salt: bytes
     roster_hash: bytes
+    network: Arrays  # the embedder's own description, which it writes and reads itself
 
 
 class Roster(NamedTuple):
@@ -71,6 +73,9 @@ def provenance(embedder: Embedder | None) -> str:
 class ModelStore(Database):
     """An open model file."""
 
+    def __init__(self, path: str, shown_as: str | None = None, create: bool = False) -> None:
+        super().__init__(path, MODEL, shown_as, create)
+
     def unpack(self, blob: object, seal: str) -> Arrays:
         with self._errors():
             return unpack(blob, seal)
@@ -84,11 +89,10 @@ class ModelStore(Database):
         alignment = Alignment.from_arrays(part_of(arrays, "frame"))
         salt, roster = arrays["salt"].tobytes(), arrays["roster"].tobytes()
         if "network" in arrays:  # format 1 knew only SFace, and said nothing of its methods
-            return Settings(
-                alignment, sface().identity if arrays["network"] else "", "", salt, roster
-            )
+            embedder = sface().identity if arrays["network"] else ""
+            return Settings(alignment, embedder, "", salt, roster, {})
         embedder, fitted_with = (arrays[k].tobytes().decode() for k in ("embedder", "fitted_with"))
-        return Settings(alignment, embedder, fitted_with, salt, roster)
+        return Settings(alignment, embedder, fitted_with, salt, roster, part_of(arrays, "network"))
 
     def embedder(self) -> Embedder | None:
         """The network that the model was enrolled with."""
@@ -96,7 +100,7 @@ class ModelStore(Database):
 
     def put_settings(self, settings: Settings) -> None:
         arrays = {
-            **nest(frame=settings.alignment.to_arrays()),
+            **nest(frame=settings.alignment.to_arrays(), network=settings.network),
             "embedder": np.frombuffer(settings.embedder.encode(), np.uint8),
             "fitted_with": np.frombuffer(settings.fitted_with.encode(), np.uint8),
             "salt": np.frombuffer(settings.salt, np.uint8),

@@ -5,15 +5,19 @@ import resource
 import shutil
 import signal
 import sqlite3
+import subprocess
+import sys
 import time
 from contextlib import closing
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from facerec_cli import core
+from facerec_cli.core.storage import database
+from facerec_cli.core.storage.model import ModelStore
 from tests.helpers import GALLERY, PROBES, make_gallery
 
 KILLS = int(os.environ.get("FACEREC_TEST_KILLS", 12))
@@ -32,8 +36,8 @@ def answers(model):
 
 
 def execute(path, sql):
-    with closing(sqlite3.connect(path)) as database:
-        database.executescript(sql)
+    with closing(sqlite3.connect(path)) as connection:
+        connection.executescript(sql)
 
 
 SPOILERS = {
@@ -62,6 +66,52 @@ def test_a_missing_model(plain, tmp_path):
     assert "facerec enroll" in plain.refuses("identify", PROBES, "-m", tmp_path / "m")
     assert "cannot write" in plain.refuses("enroll", GALLERY, "-m", tmp_path / "absent/m")
     assert os.listdir(tmp_path) == []
+
+
+def test_a_model_must_be_named_as_a_file(plain, tmp_path):
+    assert "no file name" in plain.refuses("enroll", GALLERY, "-m", "", cwd=tmp_path)
+    assert "a folder" in plain.refuses("enroll", GALLERY, "-m", "models/", cwd=tmp_path)
+    assert "a folder" in plain.refuses("people", "-m", tmp_path)
+    assert os.listdir(tmp_path) == []
+
+
+def test_the_write_lock_outlasts_other_calls_in_the_process(small, tmp_path):
+    model = shutil.copy(small, tmp_path)
+    write = f"import sqlite3; sqlite3.connect({model!r}, 0).execute('BEGIN IMMEDIATE')"
+    with closing(ModelStore(model)) as store, store.writing():
+        assert core.people(model)
+        assert b"locked" in subprocess.run([sys.executable, "-c", write], stderr=-1).stderr
+
+
+def test_the_host_of_a_windows_share_goes_into_the_path(small):
+    assert database.uri(PureWindowsPath(r"\\nas\home\a b")) == "file:////nas/home/a%20b"
+    assert database.uri(PureWindowsPath(r"C:\m")) == "file:///C:/m"
+    with closing(sqlite3.connect(f"file:///{small}?mode=ro", uri=True)) as connection:
+        assert connection.execute("SELECT count(*) FROM people").fetchone() == (4,)
+
+
+@pytest.mark.parametrize(
+    ("name", "remedy"),
+    [
+        ("IOERR_LOCK", "nobrl"),
+        ("PROTOCOL", "nobrl"),
+        ("BUSY", "try again"),
+        ("IOERR_READ", "check its disk"),
+        ("NOMEM", "SQLite 3"),
+        ("ERROR", "SQLite 3"),
+    ],
+)
+def test_a_healthy_model_is_never_called_damaged(small, monkeypatch, name, remedy):
+    class Failing(sqlite3.Connection):
+        def execute(self, *arguments):
+            error = sqlite3.OperationalError("the cause")
+            error.sqlite_errorname = f"SQLITE_{name}"
+            raise error
+
+    monkeypatch.setattr(sqlite3, "connect", lambda *_, **__: Failing(":memory:"))
+    with pytest.raises(core.FacerecError, match=f"the cause; .*{remedy}") as raised:
+        core.people(small)
+    assert "damaged" not in str(raised.value)
 
 
 def test_a_model_works_alone_in_a_read_only_folder(plain, tmp_path):

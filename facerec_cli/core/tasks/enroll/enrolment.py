@@ -13,8 +13,9 @@ from ...inputs.images import Picture
 from ...inputs.paths import Paths, several
 from ...methods.lookup import DEFAULT, MethodChoice
 from ...parallel.threads import Workers
-from ...storage.database import ChangedError
+from ...storage.database import ChangedError, check_path, is_blank
 from ...storage.model import SOLE, Entry, ModelStore, Settings, provenance
+from ...storage.schema import MODEL
 from ...storage.staging import Staging
 from ...vision import weights
 from ...vision.alignment import Alignment
@@ -65,9 +66,9 @@ def enroll(
     `galleries` are folders with one folder for each person, or with `person` that person's images.
     `methods` are SPECs to store beside the default. The rest follow the options of the command.
     """
+    check_path(path := os.fspath(model), MODEL)
     choice = MethodChoice.of(methods)
     request = Request.of([os.fspath(path) for path in several(galleries)], person, prune)
-    path = os.fspath(model)
     with tempfile.TemporaryDirectory() as scratch:
         staging = Staging(os.path.join(scratch, "model") if dry_run else path)
         job = _Job(
@@ -102,7 +103,7 @@ class _Job:
 
     def attempt(self, path: str) -> Enrolment | None:
         """None if another command changed or made the model meanwhile."""
-        existed = _exists(path)
+        existed = not is_blank(path)
         try:
             if not existed:
                 return self._create(path)
@@ -111,7 +112,7 @@ class _Job:
         except ChangedError:
             return None
         except (FacerecError, OSError):
-            if existed or not _exists(path):
+            if existed or is_blank(path):
                 raise
             return None  # and in finishing, it cleared our draft away
 
@@ -120,7 +121,8 @@ class _Job:
             draft = os.path.join(folder, "model")
             with closing(ModelStore(draft, shown_as=path, create=True)) as store:
                 nobody = store.roster(verify=False).hash
-                store.put_settings(Settings(Alignment(), "", "", secrets.token_bytes(16), nobody))
+                salt = secrets.token_bytes(16)
+                store.put_settings(Settings(Alignment(), "", "", salt, nobody, {}))
                 summary = self._update(store)
             if not self.dry_run:
                 _publish(draft, os.path.realpath(path))
@@ -258,16 +260,11 @@ def _realign(store: ModelStore, people: list[int], extractor: FaceExtractor) -> 
                 )
 
 
-def _exists(path: str) -> bool:
-    """An empty file, as `mktemp` leaves, holds nothing to lose."""
-    return os.path.exists(path) and not (os.path.isfile(path) and os.path.getsize(path) == 0)
-
-
 def _publish(draft: str, path: str) -> None:
     """Give a finished new model its name, unless another command has just taken it."""
     try:
         os.link(draft, path)
     except OSError:  # it exists, or this file system has no hard links
-        if _exists(path):
+        if not is_blank(path):
             raise ChangedError from None
         os.replace(draft, path)

@@ -45,7 +45,7 @@ def refit(
         embedder=embedder.identity if embedder else "",
         fitted_with=provenance(embedder),
     )
-    if settings != old:
+    if (settings.alignment, settings.fitted_with) != (old.alignment, old.fitted_with):
         changed = set(roster.ids)
     store.put_settings(settings._replace(roster_hash=roster.hash))
 
