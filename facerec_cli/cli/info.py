@@ -10,13 +10,15 @@ from .output import plain, say, write_all
 @options.model
 @options.form
 def command(model: str, form: str) -> None:
-    """Describe a model: its size, its gallery and the methods that it stores.
+    """Describe a model: its size, its gallery, its methods, and the runtime that searches it.
 
     \b
     Example:
       facerec info -m family.facerec --format jsonl
     """
-    facts = core.info(model)
+    from ..core.vision import runtimes
+
+    facts = {**core.info(model), "runtime": runtimes.chosen()}
     if form != "table":
         write_all(form, list(facts), [facts])
         return

@@ -9,7 +9,7 @@ import numpy as np
 from ..arrays import Array
 from ..inputs.images import rgb
 from ..parallel.pool import InstancePool
-from . import weights
+from . import runtimes, weights
 from .geometry import TEMPLATE, TEMPLATE_SIZE, align
 from .profile import Profile
 
@@ -23,7 +23,8 @@ class Embedder:
     def __init__(self, file: weights.Weights, profile: Profile) -> None:
         self.profile = profile
         self.identity = f"{file.sha256} rgb 0-255"  # its weights and its input convention
-        self._networks = InstancePool(partial(_load, file))
+        graph = runtimes.Graph(file, "data", (1, 3, *TEMPLATE_SIZE), ("fc1",))
+        self._sessions = InstancePool(partial(runtimes.load, graph))
 
     def portrait(self, pixels: Array, landmarks: Array) -> Array:
         """A face with these 5 x 2 landmarks, aligned as the network takes it."""
@@ -31,20 +32,12 @@ class Embedder:
 
     def embed(self, portraits: Sequence[Array]) -> Array:
         """Portraits x the network's width. A face that is hard to read gets a short embedding."""
-        embeddings = []
-        with self._networks.borrow() as network:
-            for portrait in portraits:
-                network.setInput(cv2.dnn.blobFromImage(rgb(portrait)), "data")
-                embeddings.append(network.forward()[0].copy())
-        return np.array(embeddings)
+        with self._sessions.borrow() as session:  # one at a time, so that no batch changes a result
+            return np.array([session(cv2.dnn.blobFromImage(rgb(each)))[0][0] for each in portraits])
 
     def warm_up(self) -> None:
         """Start loading the network while the caller does something else."""
-        self._networks.warm_up()
-
-
-def _load(file: weights.Weights) -> cv2.dnn.Net:
-    return cv2.dnn.readNetFromONNX(np.frombuffer(weights.load(file), np.uint8))
+        self._sessions.warm_up()
 
 
 @cache

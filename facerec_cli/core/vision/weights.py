@@ -71,14 +71,14 @@ def require(user: str) -> None:
         raise WeightsError(f"{user} needs the network weights: {why}")
 
 
-def _cache_folder() -> Path:
+def cache_folder() -> Path:
     usual = {"darwin": "~/Library/Caches", "win32": "~/AppData/Local"}.get(sys.platform, "~/.cache")
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser(usual), "facerec")
 
 
 def _read(weights: Weights) -> bytes:
     named = os.environ.get("FACEREC_WEIGHTS")
-    path = Path(named or _cache_folder(), weights.file)
+    path = Path(named or cache_folder(), weights.file)
     if path.is_file():
         content = path.read_bytes()
         if hashlib.sha256(content).hexdigest() == weights.sha256:

@@ -1,0 +1,143 @@
+"""Run an ONNX network: with OpenVINO where it is installed, and with OpenCV otherwise."""
+
+import hashlib
+import io
+import os
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from threading import Lock
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+
+from ..arrays import Array
+from ..errors import FacerecError
+from . import weights
+
+CONVERTER = "openvino.tools.ovc"  # importing it sends telemetry
+CHECKSUM_BYTES = 32
+
+Session = Callable[[Array], Sequence[Array]]
+"""A loaded network, for one thread at a time: from its input to new arrays of its outputs."""
+
+
+class Graph(NamedTuple):
+    """A network's file, and how it is to be called."""
+
+    file: weights.Weights
+    input: str
+    shape: tuple[int, ...]  # of the input; -1 where it varies
+    outputs: tuple[str, ...]
+    full_precision: bool = False  # else bfloat16, where the processor has it
+
+
+def chosen() -> str:
+    """The runtime in use: the one that FACEREC_RUNTIME names, or else the fastest installed."""
+    asked = os.environ.get("FACEREC_RUNTIME", "").lower()
+    if asked and asked not in RUNTIMES:
+        raise FacerecError(f"FACEREC_RUNTIME is '{asked}'; use {' or '.join(RUNTIMES)}")
+    if asked == "opencv":
+        return asked
+    if find_spec("openvino"):
+        return "openvino"
+    if asked:
+        raise FacerecError("FACEREC_RUNTIME asks for OpenVINO; install facerec-cli[fast]")
+    return "opencv"
+
+
+def load(graph: Graph) -> Session:
+    return RUNTIMES[chosen()](graph)
+
+
+def with_opencv(graph: Graph) -> Session:
+    network = cv2.dnn.readNetFromONNX(np.frombuffer(weights.load(graph.file), np.uint8))
+
+    def run(tensor: Array) -> list[Array]:
+        network.setInput(tensor, graph.input)
+        return [output.copy() for output in network.forward(graph.outputs)]
+
+    return run
+
+
+def with_openvino(graph: Graph) -> Session:
+    """Compiling takes several times as long as loading its result, so that is cached."""
+    with _importing:
+        openvino, core = _openvino()
+    has_bf16 = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    settings = {
+        "INFERENCE_PRECISION_HINT": "bf16" if has_bf16 and not graph.full_precision else "f32",
+        "INFERENCE_NUM_THREADS": 1,  # our own threads fill the cores
+        "NUM_STREAMS": 1,
+        "ENABLE_CPU_PINNING": False,
+    }
+    processor = core.get_property("CPU", "FULL_DEVICE_NAME")
+    key = repr((graph.file.sha256, graph[1:], settings, openvino.__version__, processor))
+    path = weights.cache_folder() / "compiled" / hashlib.sha256(key.encode()).hexdigest()[:32]
+    try:
+        compiled = core.import_model(_read_cached(path), "CPU", settings)
+    except (OSError, RuntimeError):
+        whole = core.read_model(weights.load(graph.file))
+        # Some exporters list every weight as an input too.
+        model = openvino.Model(
+            [whole.output(name) for name in graph.outputs], [whole.input(graph.input).node]
+        )
+        model.reshape(list(graph.shape))
+        compiled = core.compile_model(model, "CPU", settings)
+        with suppress(OSError, RuntimeError):
+            _write_cached(path, compiled.export_model().getvalue())
+    request = compiled.create_infer_request()
+    return lambda tensor: request.infer(tensor, share_inputs=True).to_tuple()
+
+
+RUNTIMES = {"openvino": with_openvino, "opencv": with_opencv}
+_importing = Lock()
+
+
+@cache
+def _openvino() -> tuple[ModuleType, Any]:
+    """The package and a core. Its converter is loaded only if a host program asks for it."""
+    ours = "openvino" not in sys.modules
+    if ours:
+        sys.modules[CONVERTER] = None  # type: ignore[assignment]
+    try:
+        openvino = import_module("openvino")
+    except ImportError as error:
+        raise FacerecError(
+            f"OpenVINO cannot be loaded ({error}); reinstall it, or set FACEREC_RUNTIME=opencv"
+        ) from error
+    finally:
+        if ours:
+            del sys.modules[CONVERTER]
+    if ours:
+        vars(openvino).setdefault("__getattr__", _deferred)
+    return openvino, openvino.Core()
+
+
+def _deferred(name: str) -> Any:
+    """The names that importing the converter would have given to `openvino`."""
+    if name not in ("convert_model", "tools"):
+        raise AttributeError(f"module 'openvino' has no attribute '{name}'")
+    converter = import_module(CONVERTER)
+    return import_module("openvino.tools") if name == "tools" else converter.convert_model
+
+
+def _read_cached(path: Path) -> io.BytesIO:
+    """The checksum rejects a file that is damaged, or that another process is still writing."""
+    with path.open("rb", buffering=0) as file:
+        checksum, content = file.read(CHECKSUM_BYTES), file.read()
+    if hashlib.sha256(content).digest() != checksum:
+        raise OSError(f"{path} is incomplete")
+    return io.BytesIO(content)
+
+
+def _write_cached(path: Path, content: bytes) -> None:
+    path.parent.mkdir(0o700, parents=True, exist_ok=True)
+    with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.writelines([hashlib.sha256(content).digest(), content])
