@@ -1,18 +1,17 @@
 """The two detectors. Each turns pixels into candidate faces, at the scale that it is given."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from ..arrays import Array
-from ..inputs.images import grey, rgb
+from ..inputs.images import grey
 from ..parallel.pool import InstancePool
-from . import weights
 from .geometry import rescale
 from .sample import CERTAIN, LIKELY, SURE
+from .yunet import YuNetNetwork
 
 # Where YuNet puts the landmarks, on average, in the square that the cascade draws.
 HAAR_LANDMARKS = np.array([(0.31, 0.39), (0.69, 0.39), (0.5, 0.6), (0.345, 0.76), (0.655, 0.76)])
@@ -54,11 +53,6 @@ class Detection(NamedTuple):
 Detector = Callable[[Array], list[Detection]]
 
 
-def _make_yunet(file: weights.Weights) -> cv2.FaceDetectorYN:
-    model = np.frombuffer(weights.load(file), np.uint8)
-    return cv2.FaceDetectorYN.create("onnx", model, np.zeros(0, np.uint8), (192, 192), 0.55)
-
-
 def _make_cascade() -> "cv2.CascadeClassifier":
     from cv2.data import haarcascades
 
@@ -72,18 +66,11 @@ class YuNet:
     """The detector of Wu, Peng and Yu (2023), which also places the landmarks."""
 
     def __init__(self) -> None:
-        self._networks = InstancePool(partial(_make_yunet, weights.YUNET))
+        self._network = YuNetNetwork()
 
     def __call__(self, pixels: Array) -> list[Detection]:
-        bgr = cv2.cvtColor(rgb(pixels), cv2.COLOR_RGB2BGR)
-        with self._networks.borrow() as network:
-            network.setInputSize(bgr.shape[1::-1])
-            found = network.detect(bgr)[1]
-        if found is None:
-            return []
-        points = found[:, :14].reshape(-1, 7, 2).astype(float)
-        points[:, 1] += points[:, 0]
-        return [Detection(p, float(c)) for p, c in zip(points, found[:, 14], strict=True)]
+        points, confidences = self._network(pixels, 0.55)
+        return [Detection(p, float(c)) for p, c in zip(points, confidences, strict=True)]
 
 
 def haar(pixels: Array) -> list[Detection]:
