@@ -95,3 +95,15 @@ def write_video(path, frames, rate=10, codec="mp4v"):
         writer.write(np.asarray(frame)[..., ::-1].copy())
     writer.release()
     return path
+
+
+def exiftool(*arguments):
+    need(shutil.which("exiftool"), "exiftool")
+    command = ["exiftool", "-q", "-overwrite_original", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def mwg(*faces):
+    """The argument with which exiftool tags faces: each a name, a centre, a width and a height."""
+    area = "{{Type=Face,Name={},Area={{X={},Y={},W={},H={},Unit=normalized}}}}"
+    return f"-RegionInfo={{RegionList=[{','.join(area.format(*face) for face in faces)}]}}"
