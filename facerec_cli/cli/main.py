@@ -11,6 +11,7 @@ import click
 
 from .. import __version__
 from ..core.errors import FacerecError
+from . import process
 from .terminal import complain
 
 COMMANDS = (
@@ -24,7 +25,7 @@ COMMANDS = (
     "info",
     "methods",
 )
-INTERRUPTED, PIPE_CLOSED = 130, 141
+PIPE_CLOSED = 141
 
 
 class Commands(click.Group):
@@ -39,8 +40,8 @@ class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except KeyboardInterrupt:
-            return INTERRUPTED
+        except KeyboardInterrupt as stop:
+            return process.exit_status(stop)
         except BrokenPipeError:
             return PIPE_CLOSED
 
@@ -60,6 +61,7 @@ def facerec() -> None:
 
 def run() -> int:
     try:
+        process.guard_closed_streams()
         status = facerec.main(prog_name="facerec", standalone_mode=False)
         sys.stdout.flush()
         return status or 0
@@ -70,8 +72,8 @@ def run() -> int:
         complain(f"{' '.join(error.format_message().split())} See `{path} --help`.")
     except FacerecError as error:
         complain(str(error))
-    except (KeyboardInterrupt, click.Abort):
-        return INTERRUPTED
+    except click.Abort as abort:
+        return process.exit_status(abort.__cause__)
     except BrokenPipeError:
         return PIPE_CLOSED
     except OSError as error:
@@ -96,7 +98,13 @@ def main() -> NoReturn:
         os.environ[pool] = "1"
     os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")
     gc.set_threshold(50_000)  # imports make many objects and no garbage
-    status = run()
+    try:
+        process.stop_in_order_on_signals()
+        status = run()
+        if status > 128:
+            gc.collect()  # generators that were cut short still have to tidy up
+    except KeyboardInterrupt as stop:
+        status = process.exit_status(stop)
     with suppress(OSError):
         sys.stderr.flush()
     os._exit(status)  # waits neither for a thread that reads standard input, nor for teardown

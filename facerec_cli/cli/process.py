@@ -1,0 +1,55 @@
+"""Prepare the process for a command: its signals and its standard streams."""
+
+import io
+import os
+import signal
+import sys
+from typing import NoReturn
+
+from ..core.errors import FacerecError
+
+STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+
+class Stopped(KeyboardInterrupt):
+    """A signal asked for a stop. Whatever is tidied after Ctrl-C is tidied after this."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+def exit_status(stop: BaseException | None) -> int:
+    """As a shell reports a death by that signal."""
+    return 128 + (stop.number if isinstance(stop, Stopped) else signal.SIGINT)
+
+
+def stop_in_order_on_signals() -> None:
+    for number in STOP_SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, _stop)
+
+
+def _stop(number: int, frame: object) -> NoReturn:
+    for each in STOP_SIGNALS:
+        signal.signal(each, signal.SIG_IGN)  # `timeout` signals twice, which would cut the tidying
+    raise Stopped(number)
+
+
+class _ClosedInput(io.TextIOBase):
+    """Daemons close it, so that is an error only for a command that reads it."""
+
+    def fileno(self) -> NoReturn:
+        raise FacerecError("standard input is closed; pipe something in, or name a file")
+
+    buffer = property(fileno)
+
+
+def guard_closed_streams() -> None:
+    """Also keeps the next file that is opened from taking a closed stream's descriptor."""
+    for stream in (sys.stdin, sys.stdout, sys.stderr):
+        if stream is None:
+            os.open(os.devnull, os.O_RDWR)
+    sys.stdin = sys.stdin or _ClosedInput()
+    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115
+    if sys.stdout is None:
+        raise FacerecError(f"standard output is closed; to discard it, send it to {os.devnull}")
