@@ -83,7 +83,10 @@ def run() -> int:
     except Exception as error:
         if os.environ.get("FACEREC_DEBUG"):
             raise
-        complain(f"unexpected {type(error).__name__}: {error}; FACEREC_DEBUG=1 shows where")
+        from .installation import opencv_remedy
+
+        unexpected = f"unexpected {type(error).__name__}: {error}; FACEREC_DEBUG=1 shows where"
+        complain(opencv_remedy(error) or unexpected)
     return 2
 
 
