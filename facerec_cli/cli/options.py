@@ -91,9 +91,11 @@ scheduler = click.option(
 
 
 def workers(jobs: int | None, scheduler: str | None = None) -> "Workers":
-    """Closed when the command ends."""
+    """Closed when the command ends. Their long steps, and downloads, get a progress bar."""
     from ..core.parallel.threads import Workers
+    from ..core.vision import weights
 
+    weights.progress.set(progress)
     if scheduler:
         from ..core.parallel.dask import DaskWorkers
 

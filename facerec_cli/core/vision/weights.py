@@ -3,16 +3,17 @@
 import hashlib
 import os
 import sys
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import FacerecError
+from ..parallel.threads import Progress, no_progress
 
-MIRRORS = (
-    "https://huggingface.co/opencv/{model}/resolve/main/{file}",
-    "https://github.com/opencv/opencv_zoo/raw/main/models/{model}/{file}",
-)
-TIMEOUT_SECONDS = 10
+HUGGING_FACE = "https://huggingface.co"
+MODEL_ZOO = "https://github.com/opencv/opencv_zoo/raw/main/models"
+
+progress = ContextVar[Progress]("progress", default=no_progress)  # sees each download
 
 
 class WeightsError(FacerecError):
@@ -25,13 +26,14 @@ class Weights(NamedTuple):
     model: str
     file: str
     sha256: str
+    size: int
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A cluster's workers are handed the content, and fetch nothing."""
         return _received, (tuple(self), load(self))
 
 
-def _received(fields: tuple[str, str, str], content: bytes) -> Weights:
+def _received(fields: tuple[str, str, str, int], content: bytes) -> Weights:
     loaded[Weights(*fields)] = content
     return Weights(*fields)
 
@@ -40,11 +42,13 @@ YUNET = Weights(
     "face_detection_yunet",
     "face_detection_yunet_2023mar.onnx",
     "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4",
+    232_589,
 )
 SFACE = Weights(
     "face_recognition_sface",
     "face_recognition_sface_2021dec_int8bq.onnx",
     "fb143eea07838aa532d1c95df5f69899974ea0140e1fba05e94204be13ed74ee",
+    10_667_852,
 )
 
 loaded: dict[Weights, bytes] = {}
@@ -87,31 +91,38 @@ def _read(weights: Weights) -> bytes:
             raise FacerecError(f"{path} has the wrong SHA-256 hash; download it again")
     if named:
         raise WeightsError(f"{path} does not exist; put it there, or unset FACEREC_WEIGHTS")
-    if os.environ.get("FACEREC_OFFLINE", "0") not in ("", "0"):
+    for switch in ("FACEREC_OFFLINE", "HF_HUB_OFFLINE"):
+        if os.environ.get(switch, "").lower() not in ("", "0", "false", "no", "off"):
+            raise WeightsError(
+                f"{switch} forbids downloading them; unset it, or name their folder in "
+                "FACEREC_WEIGHTS"
+            )
+    content = _download(weights)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)  # the hash rejects it if this is cut short
+    except OSError as error:
         raise WeightsError(
-            "FACEREC_OFFLINE forbids downloading them; unset it, or name their folder in "
-            "FACEREC_WEIGHTS"
-        )
-    _download(weights, path)
-    return path.read_bytes()
+            f"they cannot be kept in {path.parent} ({error.strerror}); set XDG_CACHE_HOME to a "
+            "folder that can be written"
+        ) from error
+    return content
 
 
-def _download(weights: Weights, path: Path) -> None:
-    import pooch
+def _download(weights: Weights) -> bytes:
+    from .download import DownloadError, fetch
 
-    pooch.get_logger().disabled = True
-    own = os.environ.get("FACEREC_WEIGHTS_URL")
-    for mirror in [own.rstrip("/") + "/{file}"] if own else MIRRORS:
-        url = mirror.replace("{model}", weights.model).replace("{file}", weights.file)
-        downloader = pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS)
+    hub = (os.environ.get("HF_ENDPOINT") or HUGGING_FACE).rstrip("/")
+    folders = [f"{hub}/opencv/{weights.model}/resolve/main", f"{MODEL_ZOO}/{weights.model}"]
+    if own := os.environ.get("FACEREC_WEIGHTS_URL"):
+        folders = [own.rstrip("/")]
+    causes = []
+    for folder in folders:
         try:
-            pooch.retrieve(url, weights.sha256, path.name, path.parent, downloader=downloader)
-            return
-        except ValueError:
-            cause = "wrong SHA-256 hash"
-        except OSError as error:
-            cause = error.strerror if isinstance(error.strerror, str) else type(error).__name__
+            return fetch(f"{folder}/{weights.file}", weights.size, weights.sha256, progress.get())
+        except DownloadError as error:
+            causes.append(f"({error})")
     raise WeightsError(
-        f"downloading {weights.file} failed ({cause}); try again, or name a folder that holds "
-        "them in FACEREC_WEIGHTS"
+        f"downloading {weights.file} failed {' '.join(causes)}; try again, or name a folder that "
+        "holds them in FACEREC_WEIGHTS"
     )

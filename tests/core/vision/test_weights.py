@@ -1,20 +1,38 @@
+import os
+import pty
 import shutil
+import socket
+import ssl
 import threading
+import time
+from contextlib import suppress
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+import trustme
 
-from facerec_cli.core.vision import weights
+from facerec_cli.core.vision import download, weights
 from tests.helpers import PROBES, Command, make_gallery
 
 
 class Mirror(SimpleHTTPRequestHandler):
-    def copyfile(self, source, output):
+    def do_GET(self):
         self.server.asked.append(self.path)
+        self.path = os.path.basename(self.path)
+        if isinstance(self.server.fault, int):
+            self.send_error(self.server.fault)
+        else:
+            super().do_GET()
+
+    def copyfile(self, source, output):
         content = source.read()
         if self.server.fault == "hangs":
             self.server.released.wait(30)
+        elif self.server.fault == "slow":
+            output.write(content[:200_000])
+            time.sleep(0.7)
+            output.write(content[200_000:])
         else:
             output.write(
                 {"breaks off": content[:1000], "wrong": content[::-1]}.get(
@@ -58,18 +76,80 @@ def test_a_failed_download_caches_nothing_and_the_next_upgrades(mirror, tmp_path
     assert len(mirror.asked) == 2
 
 
-def test_a_download_that_hangs_gives_up(mirror, monkeypatch):
-    mirror.fault = "hangs"
-    for name, value in mirror.command.environment.items():
-        monkeypatch.setenv(name, value)
-    monkeypatch.setattr(weights, "TIMEOUT_SECONDS", 0.2)
-    assert "failed" in weights.why_missing()
+@pytest.fixture
+def online(mirror, monkeypatch):
+    """This process may download, and every source that it knows is the mirror, at this address."""
+    address = mirror.command.environment["FACEREC_WEIGHTS_URL"]
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    for name in "FACEREC_OFFLINE", "XDG_CACHE_HOME":
+        monkeypatch.setenv(name, mirror.command.environment[name])
+    for name in "HF_ENDPOINT", "HF_HUB_OFFLINE":
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(weights, "HUGGING_FACE", address)
+    monkeypatch.setattr(weights, "MODEL_ZOO", address.replace("127.0.0.1", "localhost"))
+    monkeypatch.setattr(weights, "loaded", {})
+    return address
 
 
-def test_offline_asks_for_nothing(mirror, tmp_path):
-    gallery = make_gallery(tmp_path / "g", photos=1)
-    mirror.command("enroll", gallery, "-m", tmp_path / "m", env={"FACEREC_OFFLINE": "1"})
-    assert mirror.asked == []
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        (404, "HTTP 404"),
+        (429, "HTTP 429"),
+        ("hangs", "no answer"),
+        ("breaks off", "the connection broke off"),
+        ("wrong", "the file has the wrong SHA-256"),
+    ],
+)
+def test_each_source_is_named_with_its_true_cause(mirror, online, monkeypatch, fault, cause):
+    mirror.fault = fault
+    if fault == "hangs":
+        monkeypatch.setattr(download, "TIMEOUT_SECONDS", 0.2)
+    why = weights.why_missing()
+    assert all(f"{host}:{mirror.server_port}: {cause}" in why for host in ("0.0.1", "localhost"))
+
+
+def test_a_bad_address_or_proxy_is_named_and_no_password(online, monkeypatch):
+    monkeypatch.setenv("FACEREC_WEIGHTS_URL", "localhost/weights")
+    assert "is not an address" in weights.why_missing()
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("FACEREC_WEIGHTS_URL", online.replace("//", "//me:secret@"))
+        monkeypatch.setenv("HTTP_PROXY", f"http://127.0.0.1:{deaf.getsockname()[1]}")
+        why = weights.why_missing()
+    assert "the proxy failed: Connection refused" in why and "secret" not in why
+
+
+def test_a_hub_mirror_with_a_private_authority(mirror, online, monkeypatch, tmp_path):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    mirror.socket = context.wrap_socket(mirror.socket, server_side=True)
+    monkeypatch.setenv("HF_ENDPOINT", online.replace("http:", "https:") + "/hub/")
+    assert "SSL_CERT_FILE" in weights.why_missing()
+    authority.cert_pem.write_to_path(tmp_path / "authority.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "authority.pem"))
+    assert weights.why_missing() is None
+    assert mirror.asked[-1].startswith("/hub/opencv/face_recognition_sface/resolve/main/")
+
+
+@pytest.mark.parametrize("switch", ["FACEREC_OFFLINE", "HF_HUB_OFFLINE"])
+def test_offline_asks_for_nothing(mirror, online, monkeypatch, switch):
+    monkeypatch.setenv(switch, "1")
+    assert switch in weights.why_missing() and mirror.asked == []
+
+
+def test_a_slow_download_shows_its_progress(mirror, tmp_path):
+    mirror.fault, (screen, terminal) = "slow", pty.openpty()
+    gallery = make_gallery(tmp_path / "g", ["s5"], photos=1)
+    mirror.command.environment["TERM"] = "xterm"
+    run = mirror.command.start("enroll", gallery, "-m", tmp_path / "m", stderr=terminal)
+    os.close(terminal)
+    shown = b""
+    with suppress(OSError):
+        while chunk := os.read(screen, 4096):
+            shown += chunk
+    assert run.wait() == 0 and b"Downloading 10.7 MB from 127.0.0.1" in shown
 
 
 def test_a_model_is_never_downgraded(plain, crop_model, tmp_path):
