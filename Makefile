@@ -18,17 +18,23 @@ endif
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
 
+# The oldest OpenCV that pyproject.toml allows: the first that reads SFace's quantised weights.
+.venv/oldest: .venv/dev
+	$(BIN)/pip install --quiet --upgrade --no-deps --target $@ opencv-contrib-python-headless==4.11.0.86
+	touch $@
+
 demo: .venv/run
 	$(BIN)/facerec enroll sample_data/gallery -m demo.facerec
 	$(BIN)/facerec identify sample_data/probes/s5 sample_data/strangers/s40/1.png -m demo.facerec --format table
 	$(BIN)/facerec evaluate sample_data/gallery sample_data/probes --strangers sample_data/strangers --format table
 
-test: .venv/dev
+test: .venv/dev .venv/oldest
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q -n auto
+	PYTHONPATH=$(abspath .venv/oldest) FACEREC_RUNTIME=opencv $(BIN)/pytest -q -n auto -m opencv
 
 docs: .venv/dev
 	$(BIN)/python docs/make_cli.py > docs/cli.md
