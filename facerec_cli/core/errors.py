@@ -9,6 +9,13 @@ class UnreadableError(FacerecError):
     """One input cannot be read; the others can go on."""
 
 
+class VideoError(UnreadableError):
+    """An input is a video, where a photo was wanted."""
+
+    def __init__(self, message: str = "a video, not a photo; save a frame of it as an image"):
+        super().__init__(message)
+
+
 class UnfitError(FacerecError):
     """A method cannot take this gallery."""
 

@@ -1,0 +1,87 @@
+"""What every image decoder gives, and the limits that they all keep."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from ..arrays import Array
+from ..errors import UnreadableError
+from .pillow import Image
+
+MAX_PIXELS = 256_000_000
+MAX_DECODED_PIXELS = 50_000_000  # larger images are reduced, and decoded one at a time
+
+
+class Turn(NamedTuple):
+    """An orientation. Only the small views are turned: 12 megapixels would take 35 ms."""
+
+    transpose: bool = False
+    flip_across: bool = False
+    flip_down: bool = False
+
+    @classmethod
+    def of_exif(cls, tag: object) -> "Turn":
+        return cls(tag in (5, 6, 7, 8), tag in (2, 3, 6, 7), tag in (3, 4, 7, 8))
+
+    def upright(self, stored: Array) -> Array:
+        pixels = cv2.transpose(stored) if self.transpose else stored
+        if self.flip_across:
+            pixels = cv2.flip(pixels, 1)
+        return cv2.flip(pixels, 0) if self.flip_down else pixels
+
+    def stored(self, corners: Array) -> Array:
+        """Two corners of a box, as shares of the upright image, in the image as it is stored."""
+        flipped = np.sort(np.where([self.flip_across, self.flip_down], 1 - corners, corners), 0)
+        return flipped[:, ::-1] if self.transpose else flipped
+
+
+class Raster(NamedTuple):
+    """Decoded pixels, as they are stored."""
+
+    image: Image.Image  # L or RGB, perhaps reduced
+    size: tuple[int, int]  # width and height before any reduction
+    turn: Turn = Turn()
+    draft: bool = False  # decoding at a larger scale would give more detail
+
+
+class Page(NamedTuple):
+    """One image of a file, not yet decoded."""
+
+    pixels: int
+    decode: Callable[[float], Raster]  # takes the least scale that will do
+
+
+def check_size(width: int, height: int) -> int:
+    """The number of pixels, if it is within the limit."""
+    if width * height > MAX_PIXELS:
+        raise UnreadableError(
+            f"{width} x {height} pixels is over the limit of {MAX_PIXELS // 10**6} megapixels; "
+            "reduce the image"
+        )
+    return width * height
+
+
+def least_reduction(pixels: int) -> int:
+    return max(1, math.ceil(math.sqrt(pixels / MAX_DECODED_PIXELS)))
+
+
+@contextmanager
+def decoding() -> Iterator[None]:
+    """Turns whatever a decoder raises into an `UnreadableError`."""
+    try:
+        yield
+    except UnreadableError:
+        raise
+    except MemoryError:
+        raise UnreadableError("there is not enough memory to decode it") from None
+    except ImportError as error:
+        raise UnreadableError(f"its decoder does not load ({error}); reinstall facerec") from None
+    except Exception as error:  # decoders raise many kinds
+        cause = " ".join(str(error).split())
+        raise UnreadableError(f"the image is damaged or cut off: {cause}") from None

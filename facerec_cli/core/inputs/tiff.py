@@ -1,0 +1,100 @@
+"""The pages of a TIFF file."""
+
+from __future__ import annotations
+
+import io
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..errors import UnreadableError
+from .jpeg import ORIENTATION
+from .pillow import Image, TiffImagePlugin
+from .rasters import Page, Raster, Turn, check_size
+from .tones import as_shown, from_samples, is_deep
+
+Tags: TypeAlias = "TiffImagePlugin.ImageFileDirectory_v2"
+
+SUBFILE_TYPE, WIDTH, HEIGHT, BITS, PHOTOMETRIC, PLANAR = 254, 256, 257, 258, 262, 284
+SUB_DIRECTORIES, SAMPLE_FORMAT, DNG_VERSION = 330, 339, 50706
+EXTENTS = ((273, 279), (324, 325))  # the offsets and lengths of strips, and of tiles
+THUMBNAIL_OR_MASK = 0b101
+WHITE_IS_ZERO, BLACK_IS_ZERO, RGB = 0, 1, 2
+MAX_PAGES = 10_000
+
+
+def directories(content: bytes, nested: bool = False) -> list[Tags]:
+    """The tags of each image in the file; none, if it is no TIFF."""
+    if not content.startswith(tuple(TiffImagePlugin.PREFIXES)):
+        return []
+    file, header = io.BytesIO(content), content[: 16 if 43 in content[2:4] else 8]
+    found: dict[int, Tags] = {}
+    offsets = [TiffImagePlugin.ImageFileDirectory_v2(header).next]
+    while offsets:
+        if not (offset := offsets.pop()) or offset in found:
+            continue
+        if offset >= len(content):
+            raise EOFError("a page is missing")
+        if len(found) == MAX_PAGES:
+            raise UnreadableError(f"it is over the limit of {MAX_PAGES:,} pages; split the file")
+        found[offset] = tags = TiffImagePlugin.ImageFileDirectory_v2(header)
+        file.seek(offset)
+        tags.load(file)
+        offsets += [getattr(tags, "next", 0), *_several(tags, SUB_DIRECTORIES if nested else 0)]
+    return list(found.values())
+
+
+def check_whole(images: list[Tags], length: int) -> None:
+    """Raise if any image's data lies beyond the end of the file."""
+    for tags in images:
+        for offsets, lengths in EXTENTS:
+            ends = map(sum, zip(_several(tags, offsets), _several(tags, lengths), strict=False))
+            if max(ends, default=0) > length:
+                raise EOFError("its data ends early")
+
+
+def may_be_raw(first: Tags) -> bool:
+    """LibRaw would take the 16-bit grey of a scanner or a thermal camera for a colour mosaic."""
+    return DNG_VERSION in first or first.get(PHOTOMETRIC) not in (WHITE_IS_ZERO, BLACK_IS_ZERO)
+
+
+def tiff_pages(content: bytes, images: list[Tags]) -> list[Page]:
+    """Every page, without the thumbnails and masks that are stored among them."""
+    full = [
+        (number, tags)
+        for number, tags in enumerate(images)
+        if not tags.get(SUBFILE_TYPE, 0) & THUMBNAIL_OR_MASK
+    ]
+    if DNG_VERSION in images[0] or (not full and SUB_DIRECTORIES in images[0]):
+        raise UnreadableError(
+            "a RAW file that is damaged, or of a camera that LibRaw does not know; export a JPEG"
+        )
+    return [
+        Page(check_size(tags[WIDTH], tags[HEIGHT]), partial(_decode, content, number, tags))
+        for number, tags in full or [(0, images[0])]
+    ]
+
+
+def _decode(content: bytes, number: int, tags: Tags, scale: float) -> Raster:
+    bits, photometric = max(_several(tags, BITS), default=1), tags.get(PHOTOMETRIC)
+    is_plain = max(_several(tags, SAMPLE_FORMAT), default=1) == 1  # unsigned integers
+    if (bits > 16 or not is_plain) and photometric in (WHITE_IS_ZERO, BLACK_IS_ZERO, RGB):
+        import imagecodecs  # Pillow has no mode for most of these
+
+        samples = imagecodecs.tiff_decode(content, number)
+        if tags.get(PLANAR) == 2 and samples.ndim == 3:
+            samples = np.moveaxis(samples, 0, -1)
+        image, turn = from_samples(samples), Turn.of_exif(tags.get(ORIENTATION))
+        inverted = photometric == WHITE_IS_ZERO
+    else:
+        image, turn = Image.open(io.BytesIO(content), formats=["TIFF"]), Turn()
+        image.seek(number)
+        image.load()  # which turns it upright, and inverts up to 8 bits
+        image, inverted = as_shown(image), photometric == WHITE_IS_ZERO and is_deep(image)
+    return Raster(image.point(lambda value: 255 - value) if inverted else image, image.size, turn)
+
+
+def _several(tags: Tags, tag: int) -> tuple[Any, ...]:
+    values = tags.get(tag, ())
+    return values if isinstance(values, tuple) else (values,)
