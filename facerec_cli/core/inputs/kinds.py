@@ -1,0 +1,150 @@
+"""Tell images from videos, and both from the other files in a folder."""
+
+import os
+import stat
+from contextlib import suppress
+from dataclasses import replace
+from enum import Enum, auto
+from io import BytesIO
+from typing import IO, cast
+
+from ..errors import UnreadableError
+from .decoders import HEAD, open_with_pillow, starts_as_image
+from .images import MAX_BYTES, Source
+from .pipes import Pipe
+
+
+def _suffixes(names: str) -> frozenset[str]:
+    return frozenset(f".{name}" for name in names.split())
+
+
+IMAGE_SUFFIXES = _suffixes(
+    "apng avif avifs bmp dib gif heic heics heif heifs hif insp j2k jfif jp2 jpe jpeg jpf jpg jps "
+    "jpx jxl mpo pbm pcx pfm pgm png pnm ppm psd qoi tif tiff webp "
+    # Camera RAW
+    "3fr arw cr2 cr3 crw dcr dng erf fff gpr iiq kdc mef mos mrw nef nrw orf ori pef raf rw2 rwl "
+    "sr2 srf srw x3f "
+    # Not read, but photos all the same, so each gets an error and not silence
+    "bpg dpx exr flif jxr pam pcd pct pict psb tga wdp xcf"
+)
+VIDEO_SUFFIXES = _suffixes(
+    "264 265 3g2 3gp asf avi dav divx dv f4v flv h264 h265 hevc insv lrv m2t m2ts m2v m4v mjpeg "
+    "mjpg mkv mov mp4 mpe mpeg mpg mxf ogv qt rm rmvb tod vob webm wmv wtv y4m"
+)
+SHARED_SUFFIXES = _suffixes("mod mp mts ts")  # video, or else source code such as TypeScript
+LONGEST_FRAME = 2**23  # bytes, in a stream of images
+
+
+class Kind(Enum):
+    IMAGE = auto()
+    VIDEO = auto()
+
+
+def suffix(path: str) -> str:
+    return os.path.splitext(path)[1].lower()
+
+
+def kind_by_name(path: str) -> Kind | None:
+    ending = suffix(path)
+    if ending in IMAGE_SUFFIXES:
+        return Kind.IMAGE
+    return Kind.VIDEO if ending in VIDEO_SUFFIXES else None
+
+
+def kind_by_content(path: str) -> Kind | None:
+    """The kind of a regular file whose name does not tell; None, if it is neither."""
+    try:
+        with open(path, "rb") as file:
+            head = file.read(HEAD)
+            is_text = b"\0" not in head
+            if suffix(path) in SHARED_SUFFIXES and not starts_as_image(head):
+                return None if is_text else Kind.VIDEO
+            if not is_text and _is_video(file, head):
+                return Kind.VIDEO
+            return Kind.IMAGE if _is_image(file, head, is_text, path) else None
+    except OSError:
+        return Kind.VIDEO if suffix(path) in SHARED_SUFFIXES else None
+
+
+def _is_image(file: IO[bytes], head: bytes, is_text: bool, path: str) -> bool:
+    if is_text:  # as a PGM may be, but so is a note that starts with "BMW"
+        with suppress(Exception):
+            return open_with_pillow(file) is not None
+        return False
+    if starts_as_image(head):
+        return True
+    from .raw import is_raw
+
+    return is_raw(path)
+
+
+def _is_video(file: IO[bytes], head: bytes) -> bool:
+    if starts_as_image(head):
+        file.seek(0)
+        return _is_run_of_images(file.read(2 * LONGEST_FRAME))
+    from .containers import holds_video
+
+    return holds_video(file)
+
+
+def _is_run_of_images(content: bytes) -> bool:
+    """Whether one image follows another of its size, as in MJPEG, and not as a part of it (MPO)."""
+    if content.find(content[:4], 1) < 0:  # which spares a photo the loading of FFmpeg
+        return False
+    from .containers import holds_run_of_images
+
+    with suppress(Exception):
+        first = open_with_pillow(BytesIO(content))
+        return bool(first and "mp" not in first.info) and holds_run_of_images(BytesIO(content))
+    return False
+
+
+def recognised(source: Source) -> Source:
+    """The input, marked if it is a video. A pipe is read as far as it takes to tell.
+
+    A video or an animation under an image's name shows only later, as a `VideoError`.
+    """
+    if source.video or source.error:
+        return source
+    try:
+        if source.content is None and not source.file:
+            mode = os.stat(source.path).st_mode
+            if stat.S_ISREG(mode):
+                kind = kind_by_name(source.path) or kind_by_content(source.path)
+                return replace(source, video=True) if kind is Kind.VIDEO else source
+            source = replace(source, file=open(source.path, "rb"))  # noqa: SIM115
+        with source.open() as file:
+            if file.seekable():
+                return replace(source, video=_is_video(file, file.read(HEAD)))
+            return _from_pipe(source.path, Pipe(file))
+    except UnreadableError as error:
+        return Source(source.path, error=str(error))
+    except (OSError, ValueError):
+        return source  # reading it will give the cause
+
+
+def _from_pipe(path: str, pipe: Pipe) -> Source:
+    """A stream, if frames can be had before the end; otherwise all that the pipe held."""
+    stream = Source(path, file=cast(IO[bytes], pipe), video=True)
+    while len(pipe.kept) < 32 and pipe.read_ahead():
+        pass
+    if starts_as_image(bytes(pipe.kept[:HEAD])):
+        searched = 1
+        while len(pipe.kept) < 2 * LONGEST_FRAME:
+            if pipe.kept.find(pipe.kept[:4], searched) > 0 and _is_run_of_images(bytes(pipe.kept)):
+                return stream
+            searched = max(1, len(pipe.kept) - 3)
+            if not pipe.read_ahead():
+                break
+    elif pipe.kept:
+        from .containers import holds_video
+
+        if holds_video(cast(IO[bytes], pipe)):
+            return stream
+    while pipe.read_ahead():
+        pass
+    if len(pipe.kept) > MAX_BYTES:
+        raise UnreadableError(
+            "over 1 GiB came, and no frame; send MPEG-TS, Matroska or MJPEG, or name the file"
+        )
+    return recognised(Source(path, bytes(pipe.kept)))
