@@ -1,7 +1,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
+from itertools import chain, groupby
 from typing import IO, TYPE_CHECKING, Any
 
 import click
@@ -30,6 +30,11 @@ FIELDS = (
     "error",
     "time",
     "end",
+    "face",
+    "faces",
+    "size",
+    "landmarks",
+    "page",
 )
 COLOURS = {"match": "green", "unknown": "yellow", "error": "red"}
 FOLDER = click.Path(file_okay=False, readable=False)
@@ -90,7 +95,7 @@ def command(
     **settings: Any,
 ) -> int:
     """Name the faces in each PROBE: an image, a video, a folder, or - for an
-    image on standard input. Strangers are "unknown".
+    image or a live stream on standard input. Strangers are "unknown".
 
     \b
     Examples:
@@ -98,6 +103,7 @@ def command(
       facerec identify party.jpg -m family.facerec --annotate labelled/
       facerec identify door.jpg -m family.facerec --expect Ada -q && echo Hello
       find . -name '*.heic' | facerec identify --from-file - -m family.facerec
+      ffmpeg -i rtsp://door -c copy -f mpegts - | facerec identify - -m family.facerec
     """
     if not probes and from_file is None:
         raise click.UsageError("Name an image, a folder or a video.")
@@ -116,24 +122,30 @@ def command(
     # Each batch is answered in full before the next is waited for.
     batches = chain([map(_standard_input, probes)], _listed(from_file, null) if from_file else ())
     folders = [folder for folder in (annotate, explain) if folder]
-    answered = (search.answers(batch, every=every, skip=folders) for batch in batches)
+    answered = (
+        search.answers(batch, every=every, skip=folders, frames=bool(annotate)) for batch in batches
+    )
     if folders:
         from ..report.pictures import illustrated
 
-        answered = (illustrated(each, search, annotate, explain) for each in answered)
+        runs = (run for each in answered for run in _runs(each))
+        answered = (illustrated(run, search, annotate, explain) for run in runs)
     answers: Iterable[Answer] = chain.from_iterable(answered)
-    if (from_file is None or from_file.seekable()) and (quiet or not sys.stdout.isatty()):
+    open_ended = "-" in probes or (from_file is not None and not from_file.seekable())
+    if not open_ended and (quiet or not sys.stdout.isatty()):
         answers = progress(answers, "Identifying", None)
 
     write = None if quiet else _writer(form, search.searcher.people)
     statuses, named = set(), set()
-    for record in chain.from_iterable(answer.records for answer in answers):
+    for source, record in ((each.source, record) for each in answers for record in each.records):
         statuses.add(record.status)
         named.add(record.person)
         if write:
             write(record)
         if record.error and (quiet or form == "tsv"):
             complain(f"{record.image}: {record.error}")
+        if record.person in expected and source.is_live:
+            break
     if not statuses:
         note("no image or video was found")
     if expected and not expected & named:
@@ -142,9 +154,15 @@ def command(
 
 
 def _standard_input(probe: str) -> "str | Source":
-    from ..core.inputs.images import MAX_BYTES, Source
+    from ..core.inputs.images import Source
 
-    return Source(probe, sys.stdin.buffer.read(MAX_BYTES)) if probe == "-" else probe
+    return Source(probe, file=sys.stdin.buffer) if probe == "-" else probe
+
+
+def _runs(answers: Iterable["Answer"]) -> Iterator[Iterable["Answer"]]:
+    """What may be drawn in parallel. A stream's answer cannot wait for the next to come."""
+    for live, run in groupby(answers, lambda answer: answer.source.is_live):
+        yield from ([answer] for answer in run) if live else [run]  # noqa: B031
 
 
 def _listed(file: IO[bytes], null: bool) -> Iterator[list[str]]:
@@ -170,6 +188,8 @@ def _writer(form: str, people: list[str]) -> Callable[["Record"], None]:
         row = {**vars(record), "candidates": [each._asdict() for each in record.candidates]}
         if record.time is None:
             del row["time"], row["end"]
+        if record.page is None:
+            del row["page"]
         writer.write(row)
 
     return write
@@ -191,6 +211,8 @@ class _Table:
         remarks = [record.error] if record.error else []
         if record.time is not None and record.end is not None:
             remarks.append(f"{_clock(record.time)} to {_clock(record.end)}")
+        if record.page:
+            remarks.append(f"page {record.page}")
         if len(record.candidates) > 1:
             remarks.append(", ".join(f"{name} {value:.2f}" for name, value in record.candidates))
         about = record.image + "".join(f"  ({remark})" for remark in remarks)

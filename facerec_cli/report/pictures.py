@@ -3,9 +3,6 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ..core.errors import UnreadableError
-from ..core.inputs.images import Picture
-from ..core.inputs.video import frame_at
 from ..core.scoring.decision import Record
 from ..core.tasks.explain import explain
 from ..core.tasks.identify import Search
@@ -26,7 +23,7 @@ def illustrated(
     def draw(answer: Answer) -> tuple[Answer, list[Drawn]]:
         records, faces = answer.records, answer.faces
         stem, drawn = _stem(records[0]), []
-        if copies and (picture := _picture(answer)):
+        if copies and (picture := answer.picture()):
             drawn.append((copies, stem, ".jpg", encoded(annotated(picture, records), "JPEG")))
         for number, (record, face) in enumerate(zip(records, faces, strict=False), 1):
             if sheets and (album := search.album(record.candidates[0].person)):
@@ -42,14 +39,6 @@ def illustrated(
 
 def _stem(record: Record) -> str:
     stem = "stdin" if record.image == "-" else Path(record.image).stem
+    if record.page:
+        return f"{stem}-page{record.page}"
     return stem if record.time is None else f"{stem}-{record.time:g}s"
-
-
-def _picture(answer: Answer) -> Picture | None:
-    """The image again, or the frame in which an appearance was clearest."""
-    try:
-        if answer.moment is not None:
-            return Picture(frame_at(answer.source.path, answer.moment))
-        return None if answer.records[0].error else Picture(answer.source.read())
-    except UnreadableError:
-        return None

@@ -30,6 +30,10 @@ def test_a_record(plain, plain_model):
         "box": [0, 0, 92, 112],
         "method": "auto",
         "error": None,
+        "face": 1,
+        "faces": 1,
+        "size": [92, 112],
+        "landmarks": None,
     }
     assert candidates[0] == {"person": "s6", "score": score} and score > threshold
     assert score > candidates[1]["score"] >= candidates[2]["score"]

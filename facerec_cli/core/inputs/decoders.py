@@ -59,13 +59,25 @@ def starts_as_image(head: bytes) -> bool:
     return bool(_heif_type(head)) or _is_jpeg_xl(head)
 
 
-def open_with_pillow(file: IO[bytes]) -> Image.Image | None:
-    for formats in (COMMON_FORMATS, OTHER_FORMATS):
+def open_with_pillow(
+    file: IO[bytes], others: tuple[str, ...] = OTHER_FORMATS
+) -> Image.Image | None:
+    for formats in (COMMON_FORMATS, others):
         try:
             return Image.open(file, formats=formats)
         except Image.UnidentifiedImageError:  # type: ignore[attr-defined]
             continue
     return None
+
+
+def open_header(file: IO[bytes]) -> Image.Image:
+    """An image whose metadata can be read without decoding it. Raises if there is none."""
+    if image := open_with_pillow(file, ("TIFF", *OTHER_FORMATS)):
+        return image
+    from pillow_heif.as_plugin import HeifImageFile
+
+    file.seek(0)
+    return HeifImageFile(file)
 
 
 def is_animation(image: Image.Image) -> bool:

@@ -4,28 +4,14 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from .images import Source, is_image, why_unopened
+from .images import Source, why_unopened
+from .kinds import Kind, kind_by_content, kind_by_name
+from .memory import ImageLike, as_source
 
-IMAGE_SUFFIXES = frozenset(
-    {".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg"}
-    | {".pbm", ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"}
-)
-VIDEO_SUFFIXES = frozenset(
-    {".3gp", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts"}
-    | {".ogv", ".webm", ".wmv"}
-)
 CLUTTER = frozenset(
     {"@eadir", "__macosx", "thumbs.db", "#recycle", "#snapshot", "@recycle", "$recycle.bin"}
     | {"lost+found", "system volume information"}
 )
-
-
-def suffix(path: str) -> str:
-    return os.path.splitext(path)[1].lower()
-
-
-def is_video(path: str) -> bool:
-    return suffix(path) in VIDEO_SUFFIXES
 
 
 def listing(folder: str) -> list[os.DirEntry[str]]:
@@ -39,11 +25,15 @@ def is_folder(entry: os.DirEntry[str]) -> bool:
     return os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
 
 
-def holds_image(entry: os.DirEntry[str]) -> bool:
-    """Named like an image, so that damage is reported, or an image under any other name."""
+def kind_in_folder(entry: os.DirEntry[str]) -> Kind | None:
+    """By its name, so that damage is reported, or else by its content. Never a FIFO or a device."""
     if entry.is_symlink() and not os.path.exists(entry):
-        return suffix(entry.name) in IMAGE_SUFFIXES
-    return entry.is_file() and (suffix(entry.name) in IMAGE_SUFFIXES or is_image(entry.path))
+        return kind_by_name(entry.name)
+    return (kind_by_name(entry.name) or kind_by_content(entry.path)) if entry.is_file() else None
+
+
+def holds_image(entry: os.DirEntry[str]) -> bool:
+    return kind_in_folder(entry) is Kind.IMAGE
 
 
 def ancestry(folder: str) -> set[str]:
@@ -63,21 +53,22 @@ def walk(folder: str, seen: set[str], videos: bool = False) -> Iterator[Source]:
             if (real := os.path.realpath(entry)) not in seen:
                 seen.add(real)
                 yield from walk(entry.path, seen, videos)
-        elif (videos and is_video(entry.name)) or holds_image(entry):
-            yield Source(entry.path)
+        elif (kind := kind_in_folder(entry)) and (videos or kind is Kind.IMAGE):
+            yield Source(entry.path, video=kind is Kind.VIDEO)
 
 
 def expand(
-    inputs: Iterable[str | os.PathLike[str] | Source],
+    inputs: Iterable["ImageLike | Source"],
     videos: bool = False,
     skip: Iterable[str] = (),
 ) -> Iterator[Source]:
-    """Files as they are, and folders searched at any depth, but for the subfolders in `skip`."""
+    """Files as they are, and folders searched at any depth, but for the subfolders in `skip`.
+
+    A folder gives its images, and with `videos` those too; their `read` raises `VideoError`.
+    """
     skipped = set(map(os.path.realpath, skip))
     for given in inputs:
-        if isinstance(given, Source):
-            yield given
-        elif os.path.isdir(path := os.fspath(given)):
+        if isinstance(given, str | os.PathLike) and os.path.isdir(path := os.fsdecode(given)):
             yield from walk(path, ancestry(path) | skipped, videos)
         else:
-            yield Source(path)
+            yield as_source(given)

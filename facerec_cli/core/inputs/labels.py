@@ -7,8 +7,9 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from ..errors import FacerecError
-from .folders import IMAGE_SUFFIXES, ancestry, holds_image, is_folder, listing, suffix, walk
+from .folders import ancestry, holds_image, is_folder, listing, walk
 from .images import why_unopened
+from .kinds import IMAGE_SUFFIXES, suffix
 
 NUMBERED = re.compile(r"(.*?[^\s_.-])(?:[\s_.-]+\d+|\s*\(\d+\)|[\s_-]+[Cc]opy(?: \d+)?)")
 GLUED_NUMBER = re.compile(r"(.*\D)\d+")

@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Iterable
-from typing import TypeVar
+from typing import Any
 
-T = TypeVar("T")
+from .memory import is_single
 
 Path = str | os.PathLike[str]
 Paths = Path | Iterable[Path]
 
 
-def several(given: Path | Iterable[T]) -> Iterable[Path | T]:
-    """A bare path is one input, and never a sequence of letters."""
-    return [given] if isinstance(given, str | os.PathLike) else given
+def several(given: Any) -> Iterable[Any]:
+    """A bare path or image is one input, and never a sequence of letters, bytes or rows."""
+    return [given] if is_single(given) else given

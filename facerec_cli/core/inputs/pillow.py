@@ -13,7 +13,7 @@ from importlib.util import module_from_spec, spec_from_file_location
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["Image", "TiffImagePlugin"]
+__all__ = ["Image", "IptcImagePlugin", "TiffImagePlugin"]
 
 PACKAGE = f"{__name__}_own"
 _importing = threading.Lock()
@@ -42,11 +42,11 @@ class _Deferred:
     def __getattr__(self, attribute: str) -> Any:
         with _importing:
             _import_again()
-        setattr(self, attribute, value := getattr(sys.modules[self._name], attribute))
+        setattr(self, attribute, value := getattr(import_module(self._name), attribute))
         return value
 
 
 if TYPE_CHECKING:
-    from PIL import Image, TiffImagePlugin
+    from PIL import Image, IptcImagePlugin, TiffImagePlugin
 else:
-    Image, TiffImagePlugin = _Deferred("Image"), _Deferred("TiffImagePlugin")
+    Image, IptcImagePlugin, TiffImagePlugin = map(_Deferred, __all__)

@@ -26,7 +26,7 @@ class Turn(NamedTuple):
     flip_down: bool = False
 
     @classmethod
-    def of_exif(cls, tag: object) -> "Turn":
+    def of_exif(cls, tag: object) -> Turn:
         return cls(tag in (5, 6, 7, 8), tag in (2, 3, 6, 7), tag in (3, 4, 7, 8))
 
     def upright(self, stored: Array) -> Array:

@@ -1,68 +1,203 @@
-"""Sample the frames of a local video file."""
+"""Sample the frames of a video, an animation or a live stream, as a player shows them."""
 
 import math
-import os
+import struct
+import time
+from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import NamedTuple
+from contextlib import suppress
+from functools import partial
+from itertools import chain
+from typing import IO, Any
 
+import av
 import cv2
+from av.container import InputContainer
+from av.format import Flags
 
 from ..arrays import Array
 from ..errors import UnreadableError
-from .images import why_unopened
+from .animations import sampled_animation
+from .containers import is_run_of_images, opened
+from .decoders import is_animation, open_with_pillow
+from .images import Picture, Source
+from .pipes import Pace, Pipe
+from .rasters import Turn
+from .timeline import Clock, Frame, sampled
+from .truncation import Ending
 
-# A playlist under a video's name must not make FFmpeg open anything else.
-os.environ["OPENCV_FFMPEG_CAPTURE_OPTIONS"] = "protocol_whitelist;none"
-os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
-
-SHORTFALL = 0.9  # a video that ends before this share of its stated length is cut off
+USUAL_RATE = 25  # frames a second, where a stream does not say
+LOOK_AHEAD = 16  # packets; no codec reorders frames further
+SKIPS_SAFELY = ("h264", "hevc", "mpeg2video")
 
 
-class Sample(NamedTuple):
-    time: float
-    pixels: Array  # RGB
+def sampled_frames(source: Source, every: float, threads: int = 1) -> Iterator[Frame]:
+    """A frame for each `every` seconds. Raises `UnreadableError` where the video breaks off.
+
+    Of a live stream, frames are dropped while the caller is slower than the camera.
+    """
+    with source.open() as file:
+        if isinstance(file, Pipe):
+            file.forget()
+        elif animation := _animation(file):
+            yield from sampled_animation(animation, every)
+            return
+        with opened(file) as (container, stream):
+            if isinstance(file, Pipe):
+                yield from _live(container, stream, every, file)
+            else:
+                yield from sampled(_recorded(container, stream, every, threads), every)
 
 
-@contextmanager
-def _opened(path: str) -> Iterator[cv2.VideoCapture]:
-    """OpenCV gets the open file, never a name: that could be a URL, or not UTF-8."""
+def _animation(file: IO[bytes]) -> Any:
+    with suppress(Exception):
+        if (image := open_with_pillow(file)) and is_animation(image):
+            return image
+    return None
+
+
+def _recorded(
+    container: InputContainer, stream: av.VideoStream, every: float, threads: int
+) -> Iterator[Frame]:
+    codec, decoder, ending = stream.codec_context, _Decoder(container, stream), Ending(container)
+    codec.thread_type, codec.thread_count = "AUTO", min(threads, 8)
+    for packet, wanted in _marked(container, stream, decoder.clock, every):
+        ending.note(packet, is_video=packet.stream is stream)
+        if packet.stream is stream and not wanted and codec.codec.intra_only:
+            continue
+        if packet.stream is stream and codec.name in SKIPS_SAFELY:
+            codec.skip_frame = "DEFAULT" if wanted else "NONREF"
+        yield from decoder.frames(packet)
+    decoder.check_any()
+    ending.check(stream, decoder.time, decoder.failures)
+
+
+def _marked(
+    container: InputContainer, stream: av.VideoStream, clock: Clock, every: float
+) -> Iterator[tuple[Any, bool]]:
+    """Each packet, and whether it may be sampled: the first and last frames of an interval may."""
+    waiting: deque[Any] = deque()
+    stamps: deque[float] = deque(maxlen=2 * LOOK_AHEAD + 1)
+    videos = 0
+
+    def stamp_of(packet: Any) -> float | None:
+        timed = packet.stream is stream and packet.pts is not None and not packet.is_discard
+        return float(packet.pts * packet.time_base) if timed else None
+
+    def mark(packet: Any) -> tuple[Any, bool]:
+        if (stamp := stamp_of(packet)) is None:
+            return packet, True
+        own = clock.interval(stamp, every)
+        beside = [other for other in stamps if clock.interval(other, every) == own]
+        return packet, not min(beside, default=stamp) < stamp < max(beside, default=stamp)
+
+    for packet in _packets(container):
+        waiting.append(packet)
+        if (stamp := stamp_of(packet)) is not None:
+            stamps.append(stamp)
+        videos += packet.stream is stream
+        while videos > LOOK_AHEAD or len(waiting) > 100 * LOOK_AHEAD:
+            videos -= waiting[0].stream is stream
+            yield mark(waiting.popleft())
+    yield from map(mark, waiting)
+
+
+def _packets(container: InputContainer) -> Iterator[Any]:
+    """Of every stream, as sound may outlast the picture. Damage ends them, as the end would."""
     try:
-        with open(path, "rb") as file:
-            capture = cv2.VideoCapture(file, cv2.CAP_FFMPEG, [])  # type: ignore[call-overload]
-            try:
-                yield capture
-            finally:
-                capture.release()
-    except (OSError, ValueError) as error:
-        raise UnreadableError(why_unopened(path, error)) from None
+        yield from container.demux()
+    except av.FFmpegError:
+        for stream in container.streams.video:
+            flush: Any = av.Packet()
+            flush.stream, flush.time_base = stream, stream.time_base
+            yield flush
 
 
-def samples(path: str, every: float) -> Iterator[Sample]:
-    with _opened(path) as capture:
-        yield from _sampled(capture, every)
+def _live(
+    container: InputContainer, stream: av.VideoStream, every: float, pipe: Pipe
+) -> Iterator[Frame]:
+    stream.codec_context.thread_type = "SLICE"  # a thread for each frame would hold frames back
+    decoder, pace = _Decoder(container, stream), Pace(pipe)
+    frames: Iterator[Frame] = chain.from_iterable(map(decoder.frames, _packets(container)))
+    if container.format.flags & Flags.no_timestamps.value or is_run_of_images(container):
+        frames = _on_arrival(frames, stream, pipe)
+    yield from (frame for frame in sampled(frames, every) if not pace.drops(frame.time))
+    decoder.check_any()
 
 
-def frame_at(path: str, time: float) -> Array:
-    with _opened(path) as capture:
-        capture.set(cv2.CAP_PROP_POS_MSEC, 1000 * time)
-        found, pixels = capture.read()
-    if not found:
-        raise UnreadableError(f"the video has no frame at {time} seconds")
-    return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
+def _on_arrival(frames: Iterator[Frame], stream: av.VideoStream, pipe: Pipe) -> Iterator[Frame]:
+    """With no timestamps, a frame that had to be waited for plays when it comes."""
+    start, moment, waited = None, 0.0, math.inf
+    for frame in frames:
+        start, step = (
+            start or time.monotonic(),
+            1 / float(stream.codec_context.framerate or USUAL_RATE),
+        )
+        if pipe.waited - waited > step / 2:
+            moment = max(moment, time.monotonic() - start)
+        waited = pipe.waited
+        yield Frame(moment, frame.picture, step)
+        moment += step
 
 
-def _sampled(capture: cv2.VideoCapture, every: float) -> Iterator[Sample]:
-    stated, rate = capture.get(cv2.CAP_PROP_FRAME_COUNT), capture.get(cv2.CAP_PROP_FPS)
-    frames, time, due = 0, 0.0, 0.0
-    while capture.grab():
-        time = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
-        frames += 1
-        if time >= due - 1e-4 and (pixels := capture.retrieve()[1]) is not None:
-            due = (math.floor(time / every + 1e-3) + 1) * every
-            yield Sample(round(time, 3), cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB))
-    if not frames:
-        raise UnreadableError("not a video, or damaged beyond recognition")
-    # Either figure alone misleads where the frame rate varies.
-    if frames + 2 < SHORTFALL * stated and rate > 0 and time + 2 / rate < SHORTFALL * stated / rate:
-        raise UnreadableError(f"the video is cut off at {time:.1f} of {stated / rate:.1f} seconds")
+class _Decoder:
+    """Packets to frames. As a player does, it passes over a damaged packet and goes on."""
+
+    def __init__(self, container: InputContainer, stream: av.VideoStream) -> None:
+        start = None if container.start_time is None else container.start_time / av.time_base
+        self.clock = Clock(start, may_jump=bool(container.format.flags & Flags.ts_discont.value))
+        self.time: float | None = None  # of the last frame
+        self.failures = 0  # packets refused since then
+        self._stream, self._sound, self._turn = stream, container.streams.audio[:1], Turn()
+        # The container's shape of pixel outranks the codec's, but only the codec's can change.
+        stated = stream.sample_aspect_ratio
+        self._aspect = stated if stated != stream.codec_context.sample_aspect_ratio else None
+
+    def frames(self, packet: Any) -> Iterator[Frame]:
+        if packet.stream is not self._stream:
+            if packet.stream in self._sound and packet.duration:
+                self.clock.hear(float(packet.duration * packet.time_base))
+            return
+        try:
+            decoded = packet.decode()
+        except av.FFmpegError:
+            self.failures += 1
+            return
+        if decoded and packet.size:
+            self.failures = 0
+        for frame in decoded:
+            yield self._timed(frame)
+
+    def check_any(self) -> None:
+        if self.time is None:
+            raise UnreadableError("the video is damaged or cut off: none of its frames can be read")
+
+    def _timed(self, frame: av.VideoFrame) -> Frame:
+        stream, stamp = self._stream, frame.best_effort_timestamp
+        tick = float(stream.time_base)
+        duration = frame.duration * tick or 1 / float(stream.guessed_rate or USUAL_RATE)
+        self.time = self.clock.time(None if stamp is None else stamp * tick, duration)
+        if matrix := frame.side_data.get("DISPLAYMATRIX"):  # H.264 may state it only once
+            self._turn = _turn_of(bytes(matrix))
+        aspect = float(self._aspect or stream.codec_context.sample_aspect_ratio or 1)
+        return Frame(self.time, partial(_picture, frame, aspect, self._turn), duration)
+
+
+def _turn_of(matrix: bytes) -> Turn:
+    """The nearest of the eight orientations. The matrix takes (x, y) to (ax + cy, bx + dy)."""
+    a, b, _, c, d = struct.unpack_from("5i", matrix)
+    return Turn(True, c < 0, b < 0) if abs(b) > abs(a) else Turn(False, a < 0, d < 0)
+
+
+def _picture(frame: av.VideoFrame, aspect: float, turn: Turn) -> Picture:
+    try:
+        pixels = av.video.reformatter.VideoReformatter().reformat(frame, format="rgb24", threads=1)
+    except av.FFmpegError:
+        raise UnreadableError(f"FFmpeg cannot convert its {frame.format.name} pixels") from None
+    stored: Array = pixels.to_ndarray()
+    if frame.interlaced_frame:
+        stored = stored[::2]  # one field: the two were taken at different moments
+    width = round(frame.width * aspect) if 1 / 8 <= aspect <= 8 else frame.width
+    if stored.shape[:2] != (frame.height, width):
+        stored = cv2.resize(stored, (max(1, width), frame.height))
+    return Picture(turn.upright(stored))

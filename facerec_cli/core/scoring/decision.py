@@ -36,6 +36,11 @@ class Record:
     error: str | None = None
     time: float | None = None  # with `end`, in seconds: only for a video
     end: float | None = None
+    face: int | None = None  # its number in the input, from 1
+    faces: int | None = None  # how many the input has, once that is known
+    size: tuple[int, int] | None = None  # width and height, upright
+    landmarks: list[tuple[float, float]] | None = None
+    page: int | None = None  # only for a file of several
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,8 @@ def to_arrays(face: FaceSample) -> Arrays:
     }
     if face.embedding is not None:
         arrays |= {"embedding": face.embedding, "embedded_in": np.frombuffer(face.view_key, "u1")}
+    if face.image_landmarks is not None:
+        arrays["image_landmarks"] = face.image_landmarks
     return arrays
 
 
@@ -58,6 +60,7 @@ def from_arrays(arrays: Arrays) -> FaceSample:
         prominence,
         arrays.get("embedding"),
         arrays["embedded_in"].tobytes() if "embedding" in arrays else b"",
+        image_landmarks=arrays.get("image_landmarks"),
     )
 
 

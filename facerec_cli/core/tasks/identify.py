@@ -1,40 +1,44 @@
 """Search a model file."""
 
 import os
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, groupby
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 from ..errors import FacerecError, not_enrolled
-from ..inputs.folders import expand, is_video
+from ..inputs.folders import expand
 from ..inputs.images import Source
+from ..inputs.kinds import recognised
 from ..inputs.labels import clean_name
+from ..inputs.memory import ImageLike, as_source
 from ..inputs.paths import Path, several
 from ..methods.base import Method, State
 from ..methods.lookup import one_method
 from ..parallel.threads import Workers, batched
 from ..scoring.calibration import USUAL_FPIR
 from ..scoring.decision import Policy, Record
-from ..storage.database import ChangedError
 from ..storage.model import ModelStore, StoredTemplates, provenance
 from ..vision import weights
 from ..vision.embedder import sface
 from ..vision.extractor import FaceExtractor
 from ..vision.sample import FaceSample
 from .enroll.refit import stored_gallery
+from .extraction import Extraction
+from .following import FollowedModel
 from .searcher import Answer, Searcher
 
-Probe = Path | Source
+Probe: TypeAlias = "ImageLike | Source"
+USUAL_INTERVAL = 0.5  # seconds between the frames of a video that are searched
 BATCH = 24  # probes in one matrix product, where no network takes far longer anyway
 
 
 class Search:
     """An open model, ready to answer. It follows changes that other commands make to the file.
 
-    `method` is a SPEC or a `Recipe`, and `notify` gets remarks for the user. The other parameters
-    follow the options of `facerec identify`. Use it in a `with` statement, or `close` it.
+    `method` is a SPEC or a `Recipe`, and `notify` gets remarks for the user. An index may stand
+    in as the `extraction`. The other parameters follow the options of `facerec identify`. Use it
+    in a `with` statement, or `close` it.
     """
 
     def __init__(
@@ -48,23 +52,32 @@ class Search:
         closed_set: bool = False,
         detector: str = "auto",
         workers: Workers | None = None,
+        extraction: Extraction | None = None,
         notify: Callable[[str], None] = lambda message: None,
     ) -> None:
         self._policy = Policy(fpir, closed_set, top)
         self._method = one_method(method)
         self._detector, self._main_only = detector, main_only
         self.workers, self._notify = workers or Workers(), notify
-        self.store = ModelStore(os.fspath(model))
-        self._reloading = threading.Lock()
-        self.searcher = self._load()
+        self._extraction = extraction or Extraction()
+        self._model = FollowedModel(os.fspath(model), self._load)
         if self.searcher.threshold == float("inf") and not closed_set:
             notify(
                 f"{self.searcher.method} needs three people to tell a stranger, so every answer is "
                 "unknown; use the method auto, or --closed-set"
             )
 
-    def _load(self) -> Searcher:
-        store, method = self.store, self._method
+    @property
+    def searcher(self) -> Searcher:
+        """As the model was when last looked at."""
+        return self._model.searcher
+
+    @property
+    def store(self) -> ModelStore:
+        return self._model.store
+
+    def _load(self, store: ModelStore) -> Searcher:
+        method = self._method
         with store.reading():
             store.catch_up()
             settings, enrolled_with = store.settings(), store.embedder()
@@ -99,46 +112,68 @@ class Search:
         )
 
     def __call__(self, sources: Sequence[Source]) -> list[Answer]:
-        while True:
-            with self._reloading:
-                if self.store.changed:
-                    self.searcher = self._load()
-            try:
-                return self.searcher.answer(sources)
-            except ChangedError:
-                continue
+        return self._model.run(lambda searcher: searcher.answer(sources, self._extraction))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another machine gets the searcher as it is now, with no file behind it."""
         return getattr, (self.searcher, "answer")
 
+    def identify(self, image: Probe) -> list[Record]:
+        """The records of one image, the main face first. Several threads may call it at once.
+
+        `image` is a path, a file's bytes, a PIL image, or a uint8 array of height x width x 3 in
+        RGB, or of height x width. One with no face, or that cannot be read, gives one record that
+        says so. A video gives a record for each appearance.
+        """
+        source = recognised(as_source(image))
+        answers = self._with_videos(self([source]), USUAL_INTERVAL, frames=False)
+        return [record for answer in answers for record in answer.records]
+
     def answers(
         self,
-        probes: Path | Iterable[Probe],
+        probes: "Probe | Iterable[Probe]",
         *,
-        every: float = 0.5,
+        every: float = USUAL_INTERVAL,
         live: bool = False,
         skip: Sequence[str] = (),
+        frames: bool = False,
     ) -> Iterator[Answer]:
-        """In the order of the probes. `live`: answer each before asking for the next."""
-        if live:
-            for probe in several(probes):
-                yield from self.answers([probe], every=every, skip=skip)
-            return
-        size = 1 if self.searcher.extractor.embedder else BATCH
-        found = expand(several(probes), videos=True, skip=skip)
-        for videos, sources in groupby(found, lambda source: is_video(source.path)):
-            if videos:
-                from .track import appearances
+        """The answers for images, videos and folders, in their order.
 
-                searcher = replace(
-                    self.searcher, extractor=replace(self.searcher.extractor, may_be_turned=False)
-                )
-                for source in sources:
-                    yield from appearances(source, searcher, every, self.workers)
-            else:
-                batches = batched(map(self.workers.sendable, sources), size)
-                yield from chain.from_iterable(self.workers.spread(self, batches))
+        A video is sampled `every` so many seconds, and with `frames` its answers have a `picture`.
+        With `live`, each probe is answered before the next is asked for. The folders in `skip` are
+        not entered.
+        """
+        for group in ([probe] for probe in several(probes)) if live else [several(probes)]:
+            found = map(recognised, expand(group, videos=True, skip=skip))
+            for videos, sources in groupby(found, lambda source: source.video):
+                answers = (_unsearched if videos else self._photos)(sources)
+                yield from self._with_videos(answers, every, frames)
+
+    def _photos(self, sources: Iterator[Source]) -> Iterator[Answer]:
+        size = 1 if self.searcher.extractor.embedder else BATCH
+        batches = batched(map(self.workers.sendable, sources), size)
+        # A cluster gets the model once for each run of batches, so a change starts a new run.
+        for _, run in groupby(batches, lambda batch: self._model.generation()):
+            yield from chain.from_iterable(self.workers.spread(self, run))
+
+    def _with_videos(
+        self, answers: Iterable[Answer], every: float, frames: bool
+    ) -> Iterator[Answer]:
+        for answer in answers:
+            if answer.records:
+                yield answer
+                continue
+            from .appearances import appearances
+            from .track import Tracker
+
+            source = replace(answer.source, video=True)
+            extractor = replace(self._model.current().extractor, may_be_turned=False)
+            extraction = Extraction() if frames or source.is_live else self._extraction
+            extracted = extraction.video(source, extractor, every, self.workers)
+            yield from appearances(
+                source, extracted, Tracker(self._model, extractor, frames), every
+            )
 
     def enrolled(self, name: str) -> str:
         """The name as the model spells it. A typing error must not pass for an absent person."""
@@ -148,11 +183,15 @@ class Search:
 
     def album(self, person: str) -> dict[str, FaceSample]:
         """A person's stored faces, by the paths of their photos."""
-        stored = self.store.faces(self.store.find(person) or 0)
-        return {entry.path: face for entry, face in stored}
+
+        def read(searcher: Searcher) -> dict[str, FaceSample]:
+            store = self.store
+            return {entry.path: face for entry, face in store.faces(store.find(person) or 0)}
+
+        return self._model.run(read)
 
     def close(self) -> None:
-        self.store.close()
+        self._model.close()
 
     def __enter__(self) -> Self:
         return self
@@ -161,8 +200,12 @@ class Search:
         self.close()
 
 
+def _unsearched(videos: Iterator[Source]) -> Iterator[Answer]:
+    return (Answer(video, [], []) for video in videos)
+
+
 def identify(
-    probes: Path | Iterable[Probe],
+    probes: "Probe | Iterable[Probe]",
     model: Path,
     method: str | Method = "auto",
     **options: Any,

@@ -1,21 +1,24 @@
-"""Follow faces through a video, so that one appearance is one search and one record."""
+"""Follow faces from frame to frame, so that one appearance of a person is one search."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
-from ..arrays import Array
-from ..errors import UnreadableError
-from ..inputs.images import Picture, Source
-from ..inputs.video import Sample, samples
+from ..arrays import Array, Size
+from ..inputs.images import Picture, rgb
 from ..linalg import unit
 from ..methods.auto.method import mean_embedding
-from ..parallel.threads import Workers
+from ..vision.extractor import FaceExtractor
 from ..vision.sample import SURE, FaceSample
-from .searcher import Answer, Searcher
+from .extraction import Extracted
+from .following import FollowedModel
+from .searcher import Searcher
 
-LONGEST_GAP = 1.5  # seconds that a face may go unseen, or one sample if that is longer
+LONGEST_GAP = 1.5  # seconds that a face may go unseen
 SAME_GRADIENTS = 0.6  # without a network: the least cosine of one person in nearby frames
 
 
@@ -23,6 +26,7 @@ class Observation(NamedTuple):
     """One face in one frame."""
 
     time: float
+    size: Size  # of the frame
     face: FaceSample
     embedding: Array
     scores: Array
@@ -37,17 +41,38 @@ class Observation(NamedTuple):
 class Track:
     """The observations of one appearance so far."""
 
-    def __init__(self, first: Observation) -> None:
-        self.start, self.last, self.clearest = first.time, first, first
-        self.embedding, self.name = first.embedding, first.name
-        self.total, self.weight = first.weight * first.scores, first.weight
+    def __init__(self, first: Observation, picture: Picture | None) -> None:
+        self.start = self.end = first.time
+        self.misses, self.ended = 0, False  # frames searched since it was last seen
+        self._place, self._picture, self._jpeg = first.face, picture, b""
+        self.restart(first)
 
-    def add(self, observation: Observation) -> None:
-        self.last, self.name = observation, self.name or observation.name
+    def restart(self, clearest: Observation) -> None:
+        """Forget all evidence but one observation."""
+        self.clearest, self.embedding, self.name = clearest, clearest.embedding, clearest.name
+        self._total, self._weight = clearest.weight * clearest.scores, clearest.weight
+
+    def add(self, observation: Observation, picture: Picture | None) -> None:
+        if observation.face.confidence > self.clearest.face.confidence or not self._weight:
+            self.clearest, self._picture = observation, picture
+        self.end, self._place, self.misses = observation.time, observation.face, 0
+        self.name = self.name or observation.name
         self.embedding = unit(self.embedding + 0.5 * observation.weight * observation.embedding)
-        self.total += observation.weight * observation.scores
-        self.weight += observation.weight
-        self.clearest = max(self.clearest, observation, key=lambda seen: seen.face.confidence)
+        self._total += observation.weight * observation.scores
+        self._weight += observation.weight
+
+    def take_scores(self) -> Array | None:
+        """The mean scores since they were last taken; None if nothing has been seen since."""
+        total, weight = self._total, self._weight
+        self._total, self._weight = np.zeros_like(total), 0.0
+        return total / weight if weight else None
+
+    def frame(self) -> bytes | None:
+        """The frame of the clearest observation as a JPEG, if frames are kept."""
+        if self._picture:
+            self._jpeg = cv2.imencode(".jpg", rgb(self._picture.view(1))[..., ::-1])[1].tobytes()
+            self._picture = None
+        return self._jpeg or None
 
     def affinity(self, observation: Observation, same_track: float) -> float:
         """Positive if this may be the same person. Place only settles between lookalikes."""
@@ -56,22 +81,83 @@ class Track:
         likeness = float(self.embedding @ observation.embedding)
         if likeness < same_track and not (self.name and self.name == observation.name):
             return 0.0
-        moved = np.abs(np.subtract(self.last.face.box, observation.face.box)).max()
-        return 1 + likeness + 0.2 / (1 + moved / max(*observation.face.box[2:], 1))
+        return 1 + likeness + 0.2 / (1 + self._distance(observation))
+
+    def is_in_place_of(self, observation: Observation) -> bool:
+        return self._distance(observation) < 0.5
+
+    def _distance(self, observation: Observation) -> float:
+        """In widths of the face."""
+        moved = np.abs(np.subtract(self._place.box, observation.face.box)).max()
+        return float(moved / max(*self._place.box[2:], 1))
 
 
-def appearances(
-    source: Source, searcher: Searcher, every: float, workers: Workers
-) -> Iterator[Answer]:
-    """In the order in which they begin."""
-    extractor = searcher.extractor
-    same_track = extractor.profile.same_track if extractor.profile else SAME_GRADIENTS
+class Tracker:
+    """The tracks of one video, in the order in which they begin. The caller removes ended ones.
 
-    def observe(sample: Sample) -> tuple[float, list[Observation]]:
-        faces = extractor.extract(Picture(sample.pixels))
-        return sample.time, [
+    `extractor` is the one that gives the frames' faces. With `keeps_frames`, tracks have a `frame`.
+    """
+
+    def __init__(self, model: FollowedModel, extractor: FaceExtractor, keeps_frames: bool) -> None:
+        self._model, self._extractor, self._keeps_frames = model, extractor, keeps_frames
+        self.searcher = model.current()  # the one that gave the tracks' scores
+        self.tracks: list[Track] = []
+
+    def follow(self, frame: Extracted, least_misses: int = 1) -> None:
+        """Give each face a track, and end those unseen for long, in at least so many frames."""
+        found = self._model.run(partial(self._observe_in, frame))
+        picture = frame.picture if self._keeps_frames else None
+        profile = self.searcher.extractor.profile
+        same_track = profile.same_track if profile else SAME_GRADIENTS
+
+        idle = dict(enumerate(track for track in self.tracks if not track.ended))
+        newcomers = dict(enumerate(found))
+        pairs = [
+            (affinity, t, n)
+            for t, track in idle.items()
+            for n, observation in newcomers.items()
+            if (affinity := track.affinity(observation, same_track)) > 0
+        ]
+        for _, t, n in sorted(pairs, reverse=True):
+            if t in idle and n in newcomers:
+                idle.pop(t).add(newcomers.pop(n), picture)
+
+        new = [each for each in newcomers.values() if not _is_blur(each, idle.values())]
+        for track in idle.values():
+            track.misses += 1
+            gone = (frame.time or 0) - track.end >= LONGEST_GAP - 1e-3
+            if (gone and track.misses >= least_misses) or any(map(track.is_in_place_of, new)):
+                track.ended = True
+                track.frame()  # a tenth of the memory, while it waits for earlier tracks to end
+        self.tracks += [Track(each, picture) for each in new]
+
+    def catch_up(self) -> None:
+        """Score the tracks again if the model has changed."""
+        self._model.run(self._adopt)
+
+    def _adopt(self, searcher: Searcher) -> None:
+        if searcher is not self.searcher:
+            for track in self.tracks:
+                time, size, face, *_ = track.clearest
+                track.restart(*self._observe(searcher, time, size, [face], stale=True))
+            self.searcher = searcher
+
+    def _observe_in(self, frame: Extracted, searcher: Searcher) -> list[Observation]:
+        self._adopt(searcher)
+        stale = searcher.extractor.embedder is not self._extractor.embedder
+        return self._observe(searcher, frame.time or 0, frame.size, frame.faces, stale)
+
+    @staticmethod
+    def _observe(
+        searcher: Searcher, time: float, size: Size, faces: list[FaceSample], stale: bool
+    ) -> list[Observation]:
+        """`stale` faces may have been embedded by another network than the searcher's."""
+        extractor = searcher.extractor
+        faces = [extractor.embed(replace(f, embedding=None) if stale else f) for f in faces]
+        return [
             Observation(
-                sample.time,
+                time,
+                size,
                 face,
                 mean_embedding([face], extractor.alignment, extractor.profile)[0],
                 scores,
@@ -82,50 +168,11 @@ def appearances(
             )
         ]
 
-    def answer(track: Track) -> Answer:
-        face = track.clearest.face
-        record = searcher.record(source.path, face, track.total / track.weight)
-        record.time, record.end = track.start, track.last.time
-        return Answer(source, [record], [face], track.clearest.time)
 
-    # Every appearance not yet reported, by its start: a track, or its answer once it has ended.
-    waiting: list[Track | Answer] = []
-    failure, seen, gap = None, False, max(LONGEST_GAP, 1.5 * every) + 1e-3
-    try:
-        for time, found in workers.map(observe, samples(source.path, every)):
-            recent = [t for t in waiting if isinstance(t, Track) and time - t.last.time <= gap]
-            going_on, new = _follow(recent, found, same_track)
-            waiting = [
-                answer(t) if isinstance(t, Track) and t not in going_on else t for t in waiting
-            ]
-            waiting, seen = waiting + new, seen or bool(found)
-            while waiting and isinstance(first := waiting[0], Answer):
-                waiting.pop(0)
-                yield first
-    except UnreadableError as error:
-        failure = error
-    yield from (answer(each) if isinstance(each, Track) else each for each in waiting)
-    if failure or not seen:
-        yield Answer(source, [searcher.failure(source.path, failure)], [])
-
-
-def _follow(
-    tracks: list[Track], found: list[Observation], same_track: float
-) -> tuple[list[Track], list[Track]]:
-    """Give each observation a track. Returns the tracks that go on, and the new ones."""
-    pairs = [
-        (affinity, t, g)
-        for t, track in enumerate(tracks)
-        for g, observation in enumerate(found)
-        if (affinity := track.affinity(observation, same_track)) > 0
-    ]
-    idle, newcomers = dict(enumerate(tracks)), dict(enumerate(found))
-    for _, t, g in sorted(pairs, reverse=True):
-        if t in idle and g in newcomers:
-            idle.pop(t).add(newcomers.pop(g))
-    replaced = [t for t in idle.values() if any(_same_place(t.last.face, g.face) for g in found)]
-    return [t for t in tracks if t not in replaced], [Track(g) for g in newcomers.values()]
-
-
-def _same_place(a: FaceSample, b: FaceSample) -> bool:
-    return bool(np.abs(np.subtract(a.box, b.box)).max() < 0.5 * max(a.box[2:]))
+def _is_blur(observation: Observation, unseen: Iterable[Track]) -> bool:
+    """A poor view in the place of a clear one is likely that person turning, and no one new."""
+    return (
+        observation.weight < 1
+        and not observation.name
+        and any(t.clearest.weight == 1 and t.is_in_place_of(observation) for t in unseen)
+    )

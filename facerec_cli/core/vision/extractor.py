@@ -122,7 +122,9 @@ def as_crop(picture: Picture, seen: Detection | None = None, declared: bool = Fa
     if not seen:
         return face
     landmarks = rescale(seen.landmarks, np.divide(face.size, picture.size)[::-1])
-    return replace(face, landmarks=landmarks, confidence=seen.confidence)
+    return replace(
+        face, landmarks=landmarks, image_landmarks=seen.landmarks, confidence=seen.confidence
+    )
 
 
 def _shows_a_photo(face: Detection, picture: Picture) -> bool:
@@ -151,4 +153,5 @@ def _cut(picture: Picture, face: Detection) -> FaceSample:
         (int(low[0]), int(low[1]), int(high[0] - low[0]), int(high[1] - low[1])),
         confidence=face.confidence,
         prominence=_prominence(face, picture),
+        image_landmarks=face.landmarks,
     )

@@ -4,8 +4,11 @@ import os
 from typing import NamedTuple
 
 from ...errors import UnreadableError
-from ..folders import IMAGE_SUFFIXES, suffix
-from ..images import TURNS, Turn, open_image, why_unopened
+from ..decoders import open_header
+from ..images import why_unopened
+from ..kinds import IMAGE_SUFFIXES, suffix
+from ..pillow import IptcImagePlugin
+from ..rasters import Turn
 from .packet import EMPTY, Packet
 
 MAX_BYTES = 32 * 2**20  # Lightroom's masks can take several megabytes
@@ -15,7 +18,7 @@ ORIENTATION, KEYWORDS = 0x0112, (2, 25)  # in EXIF, and in IPTC
 class Embedded(NamedTuple):
     """What a photo says about itself."""
 
-    turn: Turn = TURNS[1]
+    turn: Turn = Turn()
     content: bytes = EMPTY
     keywords: tuple[bytes, ...] = ()  # those in IPTC, which is older than XMP
 
@@ -28,18 +31,16 @@ class Embedded(NamedTuple):
 
 def read_embedded(photo: str) -> Embedded:
     """From the photo's header. A file that is no image to Pillow has nothing."""
-    from PIL.IptcImagePlugin import getiptcinfo
-
     try:
-        with open_image(photo) as image:
+        with open(photo, "rb") as file, open_header(file) as image:
             # The HEIF decoder turns the image itself, and sets the tag to 1.
             turn = image.info.get("original_orientation") or image.getexif().get(ORIENTATION, 1)
             content = (image.info.get("xmp") or b"").strip(b"\0 \r\n\t")
-            iptc = (getiptcinfo(image) or {}).get(KEYWORDS, [])  # type: ignore[arg-type]
+            iptc = (IptcImagePlugin.getiptcinfo(image) or {}).get(KEYWORDS, [])  # type: ignore[arg-type]
     except Exception:  # decoders raise many kinds, and reading the pixels reports them
         return Embedded()
     keywords = tuple(iptc) if isinstance(iptc, list) else (iptc,)
-    return Embedded(TURNS.get(turn, TURNS[1]), content or EMPTY, keywords)
+    return Embedded(Turn.of_exif(turn), content or EMPTY, keywords)
 
 
 def sidecar_of(photo: str) -> str:

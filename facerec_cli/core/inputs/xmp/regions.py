@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ...arrays import Size
-from ..images import Box, Turn
+from ..images import Box
+from ..rasters import Turn
 from .files import read_embedded, read_sidecar, sidecar_of
 from .packet import Node, Packet, field, items, text, value_of
 

@@ -1,0 +1,193 @@
+"""Each kind of image file gives the pixels that a viewer shows."""
+
+import imagecodecs
+import numpy as np
+import pillow_heif
+import pytest
+from PIL import Image, ImageOps
+
+from facerec_cli.core.errors import FacerecError, UnreadableError, VideoError
+from facerec_cli.core.inputs import rasters
+from facerec_cli.core.inputs.images import Picture, pages, rgb
+from facerec_cli.core.inputs.memory import as_source
+from tests.helpers import PROBES, scene
+from tests.media import dng, encoded
+
+pillow_heif.register_heif_opener()
+
+PHOTO = ImageOps.autocontrast(scene((320, 240), (PROBES / "s6/8.png", 20, 30, 150)).convert("L"))
+COLOURED = Image.merge("RGB", [PHOTO, PHOTO.point(lambda v: 0.8 * v), PHOTO.point(lambda v: v / 2)])
+OTHER = ImageOps.mirror(COLOURED)
+GREY = np.asarray(PHOTO)
+
+
+def shows(content, expected, within=4):
+    picture = Picture(content)
+    assert picture.size == expected.size[::-1]
+    seen = rgb(picture.view(1)).astype(int)
+    assert np.abs(seen - np.asarray(expected.convert("RGB"))).mean() < within
+
+
+def stored_for(image, orientation):
+    (exif := Image.Exif())[0x0112] = {6: 8, 8: 6}.get(orientation, orientation)
+    (image := image.copy()).info["exif"] = exif.tobytes()
+    return ImageOps.exif_transpose(image)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize(("preview", "mosaic"), [(1, True), (0.25, True), (0.25, False)])
+def test_raw_gives_the_full_upright_picture(orientation, preview, mosaic):
+    shows(dng(stored_for(COLOURED, orientation), orientation, preview, mosaic), COLOURED, 6)
+
+
+def test_a_large_sensor_is_developed_at_half_size_with_boxes_in_its_pixels(monkeypatch):
+    monkeypatch.setattr("facerec_cli.core.inputs.raw.HALVED_FROM", 0)
+    shows(dng(COLOURED, preview=0.25), COLOURED, 6)
+
+
+def test_real_samples(shared):
+    assert Picture((shared / "samples/raw/canon_eos_6d.dng").read_bytes()).size == (816, 1224)
+    assert Picture((shared / "samples/jxl/8bit-sRGB.jxl").read_bytes()).size == (1080, 1440)
+
+
+def test_a_raw_file_that_libraw_refuses_is_not_searched_as_its_thumbnail():
+    with pytest.raises(UnreadableError, match="RAW"):
+        Picture(encoded(COLOURED, "TIFF", tiffinfo={254: 1, 50706: b"\1\4\0\0"}))
+
+
+def hot_pixel(samples, value):
+    samples[0, :3] = value
+    return samples
+
+
+RANGES = {
+    "12 of 16 bits": GREY.astype("u2") * 16,
+    "a hot pixel": hot_pixel(GREY.astype("u2") * 4, 65535),
+    "thermal": GREY.astype("u2") * 4 + 30_000,
+    "signed": GREY.astype("i2") * 100 - 12_000,
+    "32 bits": GREY.astype("u4") * 16_000_000,
+    "unit floats": GREY.astype("f4") / 255,
+    "floats about zero": GREY.astype("f8") / 128 - 1,
+    "floats with gaps": hot_pixel(GREY.astype("f4"), [np.nan, np.inf, -3.4e38]),
+    "half floats": GREY.astype("f2"),
+    "coloured floats": np.dstack([GREY] * 3).astype("f4") / 255,
+}
+
+
+@pytest.mark.parametrize("samples", RANGES.values(), ids=RANGES)
+def test_any_range_of_values(samples):
+    shows(imagecodecs.tiff_encode(samples, photometric="rgb" if samples.ndim == 3 else None), PHOTO)
+
+
+@pytest.mark.parametrize("compression", ["none", "lzw"])
+@pytest.mark.parametrize("kind", ["u1", "u2", "f4"])
+def test_a_tiff_in_which_zero_is_white(kind, compression):
+    samples = (255 - GREY).astype(kind) * (257 if kind == "u2" else 1)
+    content = imagecodecs.tiff_encode(samples, photometric="miniswhite", compression=compression)
+    shows(content, PHOTO)
+
+
+@pytest.mark.parametrize("kind", ["PNG", "TIFF", "WEBP", "AVIF", "HEIF"])
+def test_transparency(kind):
+    black, white = (Image.new("L", PHOTO.size, value) for value in (0, 255))
+    shows(encoded(Image.merge("RGBA", [black] * 3 + [ImageOps.invert(PHOTO)]), kind), PHOTO)
+    shows(encoded(Image.merge("RGBA", [white] * 3 + [PHOTO]), kind), PHOTO)
+    shows(encoded(Image.merge("RGBA", [PHOTO] * 3 + [black]), kind), black)
+
+
+def test_transparency_by_palette():
+    image = Image.frombytes("P", PHOTO.size, PHOTO.tobytes())
+    image.putpalette([0] * 768)
+    shows(encoded(image, "PNG", transparency=bytes(range(255, -1, -1))), PHOTO)
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+def test_a_jpeg_may_lack_its_end_marker_but_nothing_more(progressive):
+    whole = encoded(COLOURED, quality=90, progressive=progressive)
+    shows(whole[:-2], COLOURED)
+    shows(whole[:-1], COLOURED)
+    for share in (0.2, 0.5, 0.9):
+        with pytest.raises(UnreadableError, match="cut off"):
+            Picture(whole[: int(share * len(whole))])
+
+
+def test_a_jpeg_with_a_makers_data_in_place_of_its_end_marker():
+    whole, trailer = encoded(COLOURED, quality=90), b"\0\0Panorama\xff\x02\xff\xd8SEFT"
+    shows(whole[:-2] + trailer, COLOURED)
+    with pytest.raises(UnreadableError):
+        Picture(whole[: len(whole) // 2] + trailer)
+
+
+def test_damaged_exif_does_not_spoil_a_photo():
+    for exif in (b"Exif\0\0nonsense", b"Exif\0\0II*\0\x08\0\0\0\x09\0\x12\x01"):
+        shows(encoded(COLOURED, exif=exif), COLOURED)
+
+
+SEVERAL = {"save_all": True, "append_images": [OTHER]}
+FILES = {
+    "tiff": encoded(COLOURED, "TIFF", compression="tiff_lzw", **SEVERAL),
+    "plain tiff": encoded(COLOURED, "TIFF", **SEVERAL),
+    "heic": encoded(OTHER, "HEIF", save_all=True, append_images=[COLOURED], primary_index=1),
+    "jxl": imagecodecs.jpegxl_encode(np.stack([COLOURED, OTHER]), effort=1),
+}
+
+
+@pytest.mark.parametrize("content", FILES.values(), ids=FILES)
+def test_every_page(content):
+    for page, expected in zip(pages(content), (COLOURED, OTHER), strict=True):
+        shows(page, expected)
+
+
+@pytest.mark.parametrize("content", [*FILES.values(), dng(COLOURED)], ids=[*FILES, "raw"])
+def test_half_a_file_is_an_error(content):
+    with pytest.raises(UnreadableError):
+        list(map(Picture, pages(content[: len(content) // 2])))
+
+
+@pytest.mark.parametrize("content", [*FILES.values(), dng(COLOURED)], ids=[*FILES, "raw"])
+def test_every_decoder_keeps_the_limit(content, monkeypatch):
+    monkeypatch.setattr(rasters, "MAX_PIXELS", 320 * 240 - 1)
+    with pytest.raises(UnreadableError, match="320 x 240 pixels is over the limit"):
+        pages(content)
+
+
+def test_previews_and_thumbnails_are_no_pages():
+    small = COLOURED.resize((80, 60))
+    small.encoderinfo = {"tiffinfo": {254: 1}}
+    for kind in ("TIFF", "MPO"):
+        (page,) = pages(encoded(COLOURED, kind, save_all=True, append_images=[small]))
+        shows(page, COLOURED)
+
+
+@pytest.mark.parametrize("kind", ["GIF", "PNG", "WEBP", "AVIF"])
+def test_an_animation_is_a_video_whose_first_frame_can_serve_as_a_photo(kind):
+    content = encoded(COLOURED, kind, **SEVERAL)
+    with pytest.raises(VideoError):
+        pages(content)
+    shows(content, COLOURED)
+
+
+def test_images_in_memory():
+    turned = stored_for(COLOURED, 6)
+    turned.getexif()[0x0112] = 6
+    backwards = np.asarray(COLOURED)[..., ::-1].copy()[..., ::-1]
+    for given in (COLOURED, turned, backwards, np.asarray(COLOURED.convert("RGBA"))):
+        shows(as_source(given).read(), COLOURED, within=1e-9)
+    for given in (GREY, GREY[..., None], Image.fromarray(GREY.astype("u2") * 257)):
+        shows(as_source(given).read(), PHOTO, within=1e-9)
+    shows(as_source(bytearray(encoded(PHOTO))).read(), PHOTO)
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        (GREY / 255, "uint8, not float64"),
+        (np.stack([GREY] * 3), "transpose"),
+        (np.zeros((2, 8, 8, 3), "u1"), r"shape \(2, 8, 8, 3\)"),
+        (GREY[:0], "empty"),
+        (None, "not NoneType"),
+    ],
+)
+def test_wrong_images_in_memory(given, cause):
+    with pytest.raises(FacerecError, match=cause):
+        as_source(given)
