@@ -14,7 +14,7 @@ import numpy as np
 
 from facerec_cli.core import Workers
 from facerec_cli.core.linalg import unit
-from facerec_cli.core.tasks.group import cluster
+from facerec_cli.core.tasks.group.clustering import cluster
 
 from .corpus import HALVES, half_of
 from .timing import SHARED, facerec

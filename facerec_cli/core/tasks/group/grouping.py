@@ -1,26 +1,25 @@
-"""Sort unlabelled faces into people. When unsure it splits: joining two folders is easy."""
+"""Sort unlabelled faces into people."""
 
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
-from ..arrays import Array
-from ..errors import FacerecError, UnreadableError
-from ..inputs.folders import expand
-from ..inputs.images import Picture, Source
-from ..inputs.paths import Paths, several
-from ..parallel.threads import Workers
-from ..storage.serialisation import Compressed
-from ..vision import weights
-from ..vision.embedder import sface
-from ..vision.extractor import FaceExtractor
-from ..vision.sample import LIKELY, embeddings_of
+from ...arrays import Array
+from ...errors import FacerecError, UnreadableError
+from ...inputs.folders import expand
+from ...inputs.images import Picture, Source
+from ...inputs.paths import Paths, several
+from ...parallel.threads import Workers
+from ...storage.serialisation import Compressed
+from ...vision import weights
+from ...vision.embedder import sface
+from ...vision.extractor import FaceExtractor
+from ...vision.sample import LIKELY, embeddings_of
+from .clustering import cluster
 
-NEIGHBOURS = 16
 MOST_FACES = 500_000
 
 
@@ -93,50 +92,3 @@ def group(
                 Path(scratch, str(face)).rename(home / f"{place:03}-{stem}.jpg")
     result.sizes = [len(members) for members in groups]
     return result
-
-
-def cluster(
-    vectors: Array, origins: Sequence[int], link: float, workers: Workers
-) -> list[list[int]]:
-    """Average linkage along each face's nearest neighbours. Faces of one origin stay apart.
-
-    Two groups join if the mean cosine between their faces x width `vectors` reaches `link`.
-    """
-    groups = {face: [face] for face in range(len(vectors))}
-    photos = {face: {origin} for face, origin in enumerate(origins)}
-    home, sums = np.arange(len(vectors)), vectors.copy()
-    count = 0
-    while count != len(groups):  # again among the groups, which reach further than their faces
-        count, leaders = len(groups), list(groups)
-        means = sums[leaders] / np.array([[len(groups[g])] for g in leaders], np.float32)
-        for first, second in _links(means, link, workers):
-            a, b = int(home[leaders[first]]), int(home[leaders[second]])
-            if a == b or not photos[a].isdisjoint(photos[b]):
-                continue
-            if sums[a] @ sums[b] >= link * len(groups[a]) * len(groups[b]):
-                if len(groups[a]) < len(groups[b]):
-                    a, b = b, a
-                home[groups[b]] = a
-                sums[a] += sums[b]
-                groups[a] += groups.pop(b)
-                photos[a] |= photos.pop(b)
-    return sorted(map(sorted, groups.values()), key=lambda members: (-len(members), members))
-
-
-def _links(vectors: Array, link: float, workers: Workers) -> Iterator[list[int]]:
-    """Pairs that are near enough to try, the closest first."""
-    step = max(1, 8_000_000 // len(vectors))
-
-    def near(start: int) -> list[tuple[float, int, int]]:
-        cosines = vectors[start : start + step] @ vectors.T
-        links = []
-        for face, row in enumerate(cosines, start):
-            close = np.flatnonzero(row >= link)
-            nearest = close[np.argsort(-row[close])[: NEIGHBOURS + 1]].tolist()
-            links += [(-float(row[other]), face, other) for other in nearest if other != face]
-        return links
-
-    found = [np.reshape(part, (-1, 3)) for part in workers.map(near, range(0, len(vectors), step))]
-    links = np.concatenate(found)
-    for pair in links[np.argsort(links[:, 0], kind="stable"), 1:].astype(int):
-        yield pair.tolist()

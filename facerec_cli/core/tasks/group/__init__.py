@@ -1,0 +1,1 @@
+"""Sort unlabelled faces into a folder for each person."""
