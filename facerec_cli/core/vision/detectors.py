@@ -1,5 +1,6 @@
 """The two detectors. Each turns pixels into candidate faces, at the scale that it is given."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -9,10 +10,11 @@ import numpy as np
 from ..arrays import Array
 from ..inputs.images import grey
 from ..parallel.pool import InstancePool
-from .geometry import rescale
+from .geometry import rescale, roll_of
 from .sample import CERTAIN, LIKELY, SURE
 from .yunet import YuNetNetwork
 
+FAINT = 0.1  # the least confidence of a box that YuNet proposes
 # Where YuNet puts the landmarks, on average, in the square that the cascade draws.
 HAAR_LANDMARKS = np.array([(0.31, 0.39), (0.69, 0.39), (0.5, 0.6), (0.345, 0.76), (0.655, 0.76)])
 # From the cascade's votes to YuNet's scale. Shadows get up to 20 votes, and faces mostly more.
@@ -42,12 +44,21 @@ class Detection(NamedTuple):
     def side(self) -> float:
         return max(1.0, float(np.sqrt(self.extent.prod())))
 
+    @property
+    def roll(self) -> float:
+        """Degrees clockwise from upright."""
+        return roll_of(self.landmarks)
+
     def placed(self, corner: Array | float, scale: Array) -> "Detection":
         """From a view's pixels back to those of the image."""
         return Detection(rescale(self.points, 1 / scale) + corner, self.confidence, float(scale[0]))
 
     def overlaps(self, other: "Detection") -> bool:
-        return bool(np.linalg.norm(self.centre - other.centre) < 0.5 * max(self.side, other.side))
+        return math.dist(self.centre, other.centre) < 0.5 * max(self.side, other.side)
+
+    def matches(self, other: "Detection") -> bool:
+        """Whether two boxes have much the same place and size."""
+        return self.overlaps(other) and 0.7 < self.side / other.side < 1.4
 
 
 Detector = Callable[[Array], list[Detection]]
@@ -69,7 +80,7 @@ class YuNet:
         self._network = YuNetNetwork()
 
     def __call__(self, pixels: Array) -> list[Detection]:
-        points, confidences = self._network(pixels, 0.55)
+        points, confidences = self._network(pixels, FAINT)
         return [Detection(p, float(c)) for p, c in zip(points, confidences, strict=True)]
 
 

@@ -13,13 +13,14 @@ from .detectors import DETECTORS, Detection, Detector
 from .embedder import Embedder
 from .geometry import TEMPLATE, rescale, scale_of, similarity
 from .profile import Profile
-from .sample import CERTAIN, LIKELY, SURE, DetectedFaces, FaceSample
-from .scanning import detect, look_closer
+from .sample import CERTAIN, SURE, DetectedFaces, FaceSample
+from .scanning import find_faces, prominence
 from .views import embed_views, view_key
 
 LARGEST_CROP = 640  # pixels on the longer side; anything larger is a photo
 KEPT_CROP_SIDE = 256
 CROP_FILL = 0.3  # a face that surely fills less of its image than this is in a photo
+CROP_ROLL = 35  # degrees; so is a face that is surely tilted further
 CUT_REACH = 76  # template pixels from the centre: the network's 56, and a margin
 
 
@@ -76,10 +77,7 @@ class FaceExtractor:
         if self.declared_crops:
             seen = self.main_detection(picture) if for_gallery else None
             return DetectedFaces(as_crop(picture, seen, declared=True), [])
-        found = detect(picture, self.detector, self.may_be_turned)
-        found.sort(key=lambda face: -_prominence(face, picture))
-        wanted = found[: 1 if self.main_only else None]
-        found = [look_closer(picture, self.detector, face) for face in wanted]
+        found = find_faces(picture, self.detector, self.main_only, thorough=self.may_be_turned)
         main = found[0] if found else None
         is_photo = max(picture.size) > LARGEST_CROP or (main and _shows_a_photo(main, picture))
         whole = None if is_photo else as_crop(picture, main)
@@ -99,7 +97,7 @@ class FaceExtractor:
             self.alignment.takes_whole(whole) or (whole.confidence >= SURE and len(cuts) == 1)
         ):
             return [whole] if np.ptp(whole.pixels) else []
-        return [face for face in cuts if face.confidence >= LIKELY]
+        return cuts
 
     def embed(self, face: FaceSample) -> FaceSample:
         """The third step. A face that already has the right embedding is returned as it is."""
@@ -110,8 +108,8 @@ class FaceExtractor:
         return replace(face, embedding=views.mean(axis=0), view_key=key)
 
     def main_detection(self, picture: Picture) -> Detection | None:
-        found = detect(picture, self.detector)
-        return max(found, key=lambda face: _prominence(face, picture), default=None)
+        """The most prominent face, if there is one."""
+        return next(iter(find_faces(picture, self.detector, main_only=True)), None)
 
 
 def as_crop(picture: Picture, seen: Detection | None = None, declared: bool = False) -> FaceSample:
@@ -128,16 +126,10 @@ def as_crop(picture: Picture, seen: Detection | None = None, declared: bool = Fa
 
 
 def _shows_a_photo(face: Detection, picture: Picture) -> bool:
-    """A face that fills little of its image, or lies on its side, must be aligned."""
+    """A face that fills little of its image, or is tilted, must be aligned."""
     if face.side**2 < CROP_FILL * picture.size.height * picture.size.width:
         return face.confidence >= SURE
-    across, down = face.landmarks[1] - face.landmarks[0]
-    return face.confidence >= CERTAIN and across < abs(down)
-
-
-def _prominence(face: Detection, picture: Picture) -> float:
-    off_centre = (face.centre - np.divide(picture.size[::-1], 2)) / max(picture.size)
-    return float(face.side * face.confidence * np.exp(-8 * off_centre @ off_centre))
+    return face.confidence >= CERTAIN and abs(face.roll) > CROP_ROLL
 
 
 def _cut(picture: Picture, face: Detection) -> FaceSample:
@@ -145,13 +137,14 @@ def _cut(picture: Picture, face: Detection) -> FaceSample:
     step = scale_of(to_picture)  # picture pixels to one of the template
     centre = to_picture @ (56, 56, 1)
     scale = 1.0 if step < 1.45 else 1.25 / step  # resampling for a small saving only blurs
-    pixels, corner, exact = picture.around(centre, CUT_REACH * step, scale)
+    turned = np.abs(to_picture[0, :2]).sum()  # a tilted square needs a larger upright one
+    pixels, corner, exact = picture.around(centre, CUT_REACH * max(step, 0.85 * turned), scale)
     low, high = np.clip(np.sort(face.points[:2], axis=0), 0, picture.size[::-1]).round().astype(int)
     return FaceSample.of(
         pixels.copy(),
         rescale(face.landmarks - corner, exact),
         (int(low[0]), int(low[1]), int(high[0] - low[0]), int(high[1] - low[1])),
         confidence=face.confidence,
-        prominence=_prominence(face, picture),
+        prominence=prominence(face, picture),
         image_landmarks=face.landmarks,
     )

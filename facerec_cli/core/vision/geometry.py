@@ -1,5 +1,7 @@
 """The geometry of a face's five landmarks, and the warp that aligns them."""
 
+import math
+
 import cv2
 import numpy as np
 
@@ -23,6 +25,17 @@ def similarity(source: Array, target: Array) -> Array:
 def scale_of(matrix: Array) -> float:
     """How much a 2 x 3 similarity transform enlarges."""
     return max(float(np.hypot(*matrix[:, 0])), 1e-6)
+
+
+def roll_of(landmarks: Array) -> float:
+    """How many degrees clockwise from upright a face is, from -180 to 180."""
+    across, down = similarity(TEMPLATE, landmarks)[:, 0]
+    return math.degrees(math.atan2(down, across))
+
+
+def angle_between(first: float, second: float) -> float:
+    """The shorter turn from one angle to another, in degrees."""
+    return (second - first + 180) % 360 - 180
 
 
 def rescale(points: Array, factor: Array | float) -> Array:

@@ -1,64 +1,115 @@
-"""Choose the scales and turns at which a detector looks at a picture."""
+"""Find the faces in a picture: scans propose boxes, and a close look judges each by itself."""
 
 import math
 
 import numpy as np
 
-from ..arrays import Array
-from ..inputs.images import Picture
+from ..arrays import Array, Size
+from ..inputs.images import Picture, resize
+from . import looks
 from .detectors import Detection, Detector, haar
+from .lighting import brightened_scene
 from .sample import LIKELY, SURE
 
 # Scans are sized by their area, given as the side of a square.
-SMALL_SCAN, USUAL_SCAN, FINE_SCAN = 192, 555, 1110
-SMALL_FACE = 44  # pixels in a scan; below this the landmarks are rough
-CLOSE_FACE = 80  # pixels that a face gets on a closer look
+SMALL_SCAN, USUAL_SCAN, LARGE_SCAN, FINE_SCAN = 192, 555, 768, 1110
+LARGE_SCALE = 0.22  # of a camera's photo, up to LARGE_SCAN: a face of 60 pixels keeps 13
+CROWD_FACE = 20  # pixels in a scan; two faces as small as this suggest smaller ones
+MOST_FAINT = 64  # boxes of a scan that get a look though the detector doubts them
+CASCADE_FACE = 80  # pixels that a face gets when the cascade looks closely
 
 
-def detect(picture: Picture, detector: Detector, may_be_turned: bool = True) -> list[Detection]:
-    side = math.sqrt(picture.size.height * picture.size.width)
-    longest = 4 * FINE_SCAN / max(picture.size)  # a thin strip must not grow without bound
-    scale = min(np.clip(0.75 * side, SMALL_SCAN, USUAL_SCAN) / side, longest)
-    found = _scan(picture, detector, scale)
+def find_faces(
+    picture: Picture, detector: Detector, main_only: bool = False, thorough: bool = True
+) -> list[Detection]:
+    """The faces in a picture, the most prominent first; with `main_only`, just that one.
+
+    If `thorough`, a picture that shows no upright face is scanned again, finer and turned.
+    """
+    search = _Search(picture, detector, main_only)
+    side = math.sqrt(math.prod(picture.size))
+    most = np.clip(LARGE_SCALE * side, USUAL_SCAN, LARGE_SCAN)
+    usual = search.view(float(np.clip(0.75 * side, SMALL_SCAN, most)))
+    scale = usual.shape[1] / picture.size.width
+    views = [usual]
     if scale * side > 1.6 * SMALL_SCAN:  # a face that fills the usual scan is too large for YuNet
-        found = _merge(found, _scan(picture, detector, min(SMALL_SCAN / side, longest)))
+        size = (max(1, round(n * SMALL_SCAN / side)) for n in picture.size)
+        views.append(resize(usual, Size(*size)))
+    search.scan(*views)
 
-    crowd = sum(face.side * scale < 20 and face.confidence >= LIKELY for face in found) > 1
-    if found and _best(found) < SURE:
-        found[0] = look_closer(picture, detector, found[0])
-    if (crowd or _best(found) < LIKELY) and scale < 0.7:
-        scale = min(FINE_SCAN / side, 1.0, longest)
-        found = _merge(found, _scan(picture, detector, scale))
-
-    # YuNet sees a face that is upside down, faintly. The cascade does not see it at all.
-    if may_be_turned and _best(found) < (LIKELY if detector is haar else SURE):
-        usual = min(scale, USUAL_SCAN / side)
-        turned = max((_scan(picture, detector, usual, turns) for turns in (1, 2, 3)), key=_best)
-        if _best(turned) >= max(SURE, _best(found) + 0.04):
-            found = turned
-    bar = min(LIKELY, _best(found))
-    return [face for face in found if face.confidence >= bar]
+    crowd = sum(face.side * scale < CROWD_FACE for face in search.faces) > 1
+    if (crowd or (thorough and not search.faces)) and scale < 0.7:
+        search.scan(search.view(min(FINE_SCAN, side)))
+    # If the picture itself lies on its side, its small faces are too faint until it is turned.
+    quarters = {round(face.roll / 90) % 4 for face in search.faces} or {1, 2, 3}
+    if thorough and 0 not in quarters:
+        for turns in sorted(quarters):
+            search.scan(usual, turns=turns)
+    return sorted(search.faces, key=lambda face: -prominence(face, picture))[: search.wanted]
 
 
-def look_closer(picture: Picture, detector: Detector, face: Detection) -> Detection:
-    """Detect again around a face that was small in the scan, for better landmarks."""
-    if face.side * face.scale >= SMALL_FACE:
-        return face
-    pixels, corner, exact = picture.around(face.centre, face.side, CLOSE_FACE / face.side)
-    across = face.landmarks[1] - face.landmarks[0]
-    turns = round(math.atan2(across[1], across[0]) / (math.pi / 2)) % 4
-    again = [found.placed(corner, exact) for found in _turned(pixels, detector, turns)]
-    return max(filter(face.overlaps, again), key=lambda found: found.confidence, default=face)
+def prominence(face: Detection, picture: Picture) -> float:
+    """How much a viewer would take a face for the subject: it is large, clear and central."""
+    x, y = (face.centre - np.divide(picture.size[::-1], 2)) / max(picture.size)
+    return face.side * face.confidence * math.exp(-8 * (x * x + y * y))
 
 
-def _best(found: list[Detection]) -> float:
-    return max((face.confidence for face in found), default=0.0)
+class _Search:
+    """The faces confirmed so far in one picture."""
+
+    def __init__(self, picture: Picture, detector: Detector, main_only: bool) -> None:
+        self._picture, self._detector = picture, detector
+        self.wanted = 1 if main_only else None
+        self.faces: list[Detection] = []
+
+    def view(self, side: float) -> Array:
+        """The picture with the area of a square of this side."""
+        scale = side / math.sqrt(math.prod(self._picture.size))
+        longest = 4 * FINE_SCAN / max(self._picture.size)  # a thin strip must not grow unbounded
+        return brightened_scene(self._picture.view(min(scale, longest)))
+
+    def scan(self, *views: Array, turns: int = 0) -> None:
+        """Add the faces that these views of the whole picture show after some quarter turns."""
+        boxes = [
+            box.placed(0, np.divide(view.shape[1::-1], self._picture.size[::-1]))
+            for view in views
+            for box in _turned(view, self._detector, turns)
+        ]
+        boxes.sort(key=lambda box: -box.confidence)
+        clear = sum(box.confidence >= looks.FAIR for box in boxes)
+        refuted: list[Detection] = []
+        for box in boxes[: clear + MOST_FAINT]:
+            if self._is_known(box) or any(map(box.matches, refuted)) or self._is_outshone(box):
+                continue
+            if self._detector is haar:
+                face = _confirm_with_cascade(self._picture, box, turns)
+            else:
+                face = looks.confirm(self._picture, self._detector, box)
+            if face is None:
+                refuted.append(box)
+            elif not self._is_known(face):
+                self.faces.append(face)
+
+    def _is_known(self, box: Detection) -> bool:
+        return any(map(box.overlaps, self.faces))
+
+    def _is_outshone(self, box: Detection) -> bool:
+        """Whether a box cannot be the main face, even if a look finds it larger and clear."""
+        if not (self.wanted and self.faces):
+            return False
+        at_best = 1.5 * prominence(box._replace(confidence=1.0), self._picture)
+        return at_best < max(prominence(face, self._picture) for face in self.faces)
 
 
-def _scan(picture: Picture, detector: Detector, scale: float, turns: int = 0) -> list[Detection]:
-    pixels = picture.view(scale)
-    exact = np.divide(pixels.shape[1::-1], picture.size[::-1])
-    return _merge([face.placed(0, exact) for face in _turned(pixels, detector, turns)], [])
+def _confirm_with_cascade(picture: Picture, box: Detection, turns: int) -> Detection | None:
+    """The cascade sees only upright faces, so it looks again at the scan's own turn."""
+    if turns and box.confidence < SURE:
+        return None
+    if box.side * box.scale < looks.SMALL_FACE or box.confidence < LIKELY:
+        pixels, corner, exact = picture.around(box.centre, box.side, CASCADE_FACE / box.side)
+        again = [face.placed(corner, exact) for face in _turned(pixels, haar, turns)]
+        box = max(filter(box.overlaps, again), key=lambda face: face.confidence, default=box)
+    return box if box.confidence >= LIKELY else None
 
 
 def _turned(pixels: Array, detector: Detector, turns: int) -> list[Detection]:
@@ -70,11 +121,3 @@ def _turned(pixels: Array, detector: Detector, turns: int) -> list[Detection]:
         face._replace(points=np.column_stack([last - face.points[:, 1], face.points[:, 0]]))
         for face in _turned(np.ascontiguousarray(np.rot90(pixels)), detector, turns - 1)
     ]
-
-
-def _merge(first: list[Detection], second: list[Detection]) -> list[Detection]:
-    kept: list[Detection] = []
-    for face in sorted(first + second, key=lambda face: -face.confidence):
-        if not any(map(face.overlaps, kept)):
-            kept.append(face)
-    return kept
