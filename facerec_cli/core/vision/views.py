@@ -6,7 +6,10 @@ import numpy as np
 from ..arrays import Array
 from .alignment import Alignment
 from .embedder import Embedder
+from .lighting import brightened_face
 from .sample import SURE, FaceSample
+
+WIDER = 1.085  # the second view takes in this much more, so that its errors differ from the first's
 
 
 def view_key(face: FaceSample, alignment: Alignment) -> bytes:
@@ -15,15 +18,23 @@ def view_key(face: FaceSample, alignment: Alignment) -> bytes:
 
 
 def embed_views(face: FaceSample, alignment: Alignment, embedder: Embedder) -> Array:
-    """Views x the network's width. A clear face in a photo gets one view."""
+    """Views x the network's width. A clear face in a photo gets one view.
+
+    They depend on nothing but the sample and the alignment, so a stored face embeds as a fresh one.
+    """
+
+    def portrait(landmarks: Array) -> Array:
+        return brightened_face(embedder.portrait(face.pixels, landmarks))
+
     if face.landmarks is None or alignment.takes_whole(face):
         # The gallery's landmarks serve a crop too dark for a detector; its own follow a pose.
         landmarks = [alignment.landmarks(face.size)]
         if face.landmarks is not None and face.confidence >= SURE:
             landmarks.append(face.landmarks)
-        return embedder.embed([embedder.portrait(face.pixels, each) for each in landmarks])
-    portrait = embedder.portrait(face.pixels, face.landmarks)
-    first = embedder.embed([portrait])
+        return embedder.embed([portrait(each) for each in landmarks])
+    first = embedder.embed([portrait(face.landmarks)])
     if np.linalg.norm(first) >= embedder.profile.doubtful_length:
         return first
-    return np.concatenate([first, embedder.embed([cv2.flip(portrait, 1)])])
+    centre = face.landmarks.mean(axis=0)
+    mirrored = cv2.flip(portrait(centre + WIDER * (face.landmarks - centre)), 1)
+    return np.concatenate([first, embedder.embed([mirrored])])
