@@ -14,7 +14,7 @@ import numpy as np
 
 from ..arrays import Array, Arrays, Size
 from ..inputs.images import resize
-from .geometry import TEMPLATE, align, rescale, scale_of, similarity
+from .geometry import TEMPLATE, align, rescale, roll_of, scale_of, similarity
 from .sample import CERTAIN, SURE, FaceSample
 
 PHOTO_SIZE = Size(88, 77)
@@ -22,6 +22,8 @@ PHOTO_LANDMARKS = (TEMPLATE - (17.5, 22) + 0.5) / PHOTO_SIZE[::-1]
 SHAPE_TOLERANCE = 0.16  # in the log of height over width
 SMALLEST_CROP = 4
 GALLERY_FILL = 0.175  # the least spread of the crops' landmarks, as a share of their side
+# The most that aligned crops stray on average. ORL, which is loosely aligned, has 3 and 0.07.
+ROLL_SCATTER, LANDMARK_SCATTER = 5, 0.115  # degrees, and shares of the side
 GRID = 64  # the median is rounded, so that one more photo seldom moves the alignment
 
 
@@ -51,7 +53,7 @@ class Alignment:
 
     @classmethod
     def of(cls, geometries: Iterable[CropGeometry]) -> "Alignment":
-        """Crops if most of the gallery's faces fill small images of one shape; else photos."""
+        """Crops if most of the gallery's faces fill small images alike; else photos."""
         voters, sized, unseen = 0, [], []
         for geometry in geometries:
             if geometry.size and geometry.landmarks is None and not geometry.declared_crop:
@@ -75,7 +77,8 @@ class Alignment:
             return cls(size, crops=True)
         median = np.round(np.median(seen, axis=0) * GRID) / GRID
         spread = np.sqrt(median.var(axis=0).sum())
-        if spread < GALLERY_FILL and not any(o.declared_crop for o in alike):
+        aligned = spread >= GALLERY_FILL and _are_aligned(alike, size)
+        if not (aligned or any(o.declared_crop for o in alike)):
             return cls()
         return cls(size, tuple(median.ravel().tolist()), crops=True)
 
@@ -128,6 +131,18 @@ class Alignment:
     def from_arrays(cls, arrays: Arrays) -> "Alignment":
         size, points, crops = (arrays[name].tolist() for name in ("size", "points", "crops"))
         return cls(Size(*size), tuple(points), crops)
+
+
+def _are_aligned(geometries: list[CropGeometry], size: Size) -> bool:
+    """Crops from the web fill their images too, but differ in size, or in where the face lies."""
+    if 2 * sum(geometry.size == size for geometry in geometries) <= len(geometries):
+        return False
+    seen = np.array([each.landmarks for each in geometries if each.landmarks is not None])
+    rolls = np.array([roll_of(landmarks * size[::-1]) for landmarks in seen])
+    strayed = np.linalg.norm(seen - np.median(seen, axis=0), axis=2).mean()
+    return bool(
+        np.abs(rolls - np.median(rolls)).mean() < ROLL_SCATTER and strayed < LANDMARK_SCATTER
+    )
 
 
 def _relative_landmarks(face: FaceSample) -> Array | None:

@@ -17,6 +17,7 @@ from .sample import CERTAIN, SURE, DetectedFaces, FaceSample
 from .scanning import find_faces, prominence
 from .views import embed_views, view_key
 
+VERSION = 2  # raise it when the same picture would give other faces or embeddings
 LARGEST_CROP = 640  # pixels on the longer side; anything larger is a photo
 KEPT_CROP_SIDE = 256
 CROP_FILL = 0.3  # a face that surely fills less of its image than this is in a photo
@@ -53,7 +54,8 @@ class FaceExtractor:
         """Equal for extractors that detect and embed alike, given the same alignment."""
         detector = getattr(self.detector, "__name__", type(self.detector).__name__)
         network = self.embedder and self.embedder.identity
-        return f"{detector} {network} {self.declared_crops} {self.main_only} {self.may_be_turned}"
+        choices = f"{self.declared_crops} {self.main_only} {self.may_be_turned}"
+        return f"{VERSION} {detector} {network} {choices}"
 
     @property
     def profile(self) -> Profile | None:
