@@ -8,9 +8,9 @@ import click
 
 from .. import core
 from ..core.errors import FacerecError
-from ..report.text import printable
 from . import options
-from .output import Writer, padded, say, styled, width
+from .output import Writer
+from .table import Table
 from .terminal import complain, note, progress
 
 if TYPE_CHECKING:
@@ -36,7 +36,6 @@ FIELDS = (
     "landmarks",
     "page",
 )
-COLOURS = {"match": "green", "unknown": "yellow", "error": "red"}
 FOLDER = click.Path(file_okay=False, readable=False)
 
 
@@ -116,6 +115,9 @@ def command(
     if not 0.001 <= every <= 86_400:
         raise click.UsageError("--every takes seconds, from 0.001 to 86400.")
 
+    if form == "tsv" and settings["top"] > 1 and not quiet:
+        note("tsv has no field for the candidates of --top; use --format jsonl, csv or table")
+
     workers = options.workers(jobs, scheduler)
     search = core.Search(main_only=faces == "main", workers=workers, notify=note, **settings)
     expected = set(map(search.enrolled, expect))
@@ -135,7 +137,8 @@ def command(
     if not open_ended and (quiet or not sys.stdout.isatty()):
         answers = progress(answers, "Identifying", None)
 
-    write = None if quiet else _writer(form, search.searcher.people)
+    table = Table(search.searcher.people)
+    write = None if quiet else table.write if form == "table" else _writer(form)
     statuses, named = set(), set()
     for source, record in ((each.source, record) for each in answers for record in each.records):
         statuses.add(record.status)
@@ -146,6 +149,7 @@ def command(
             complain(f"{record.image}: {record.error}")
         if record.person in expected and source.is_live:
             break
+    table.close()
     if not statuses:
         note("no image or video was found")
     if expected and not expected & named:
@@ -179,9 +183,7 @@ def _listed(file: IO[bytes], null: bool) -> Iterator[list[str]]:
         yield [os.fsdecode(line) for line in lines if line.strip()]
 
 
-def _writer(form: str, people: list[str]) -> Callable[["Record"], None]:
-    if form == "table":
-        return _Table(people).write
+def _writer(form: str) -> Callable[["Record"], None]:
     writer = Writer(form, FIELDS, tsv_fields=FIELDS[:4])
 
     def write(record: "Record") -> None:
@@ -193,32 +195,3 @@ def _writer(form: str, people: list[str]) -> Callable[["Record"], None]:
         writer.write(row)
 
     return write
-
-
-class _Table:
-    """Prints each record as it comes, so the column of unknown width goes last."""
-
-    def __init__(self, people: Iterable[str]) -> None:
-        self._people, self._columns = people, 0
-
-    def write(self, record: "Record") -> None:
-        if not self._columns:
-            self._columns = min(30, max(6, width(printable(max(self._people, key=len)))))
-            say(styled(f"status   {'person':{self._columns}}   score  image", bold=True))
-        status = styled(f"{record.status:7}", COLOURS.get(record.status))
-        person = padded(printable(record.person or ""), self._columns)
-        score = "" if record.score is None else f"{record.score:.2f}"
-        remarks = [record.error] if record.error else []
-        if record.time is not None and record.end is not None:
-            remarks.append(f"{_clock(record.time)} to {_clock(record.end)}")
-        if record.page:
-            remarks.append(f"page {record.page}")
-        if len(record.candidates) > 1:
-            remarks.append(", ".join(f"{name} {value:.2f}" for name, value in record.candidates))
-        about = record.image + "".join(f"  ({remark})" for remark in remarks)
-        say(f"{status}  {person}  {score:>6}  {printable(about)}")
-
-
-def _clock(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds, 1), 60)
-    return f"{minutes:.0f}:{rest:04.1f}"

@@ -16,3 +16,9 @@ def _escape(match: re.Match[str]) -> str:
 def printable(text: str) -> str:
     """Control characters, and bytes that are not UTF-8, become escapes that `printf %b` reads."""
     return _UNSAFE.sub(_escape, text)
+
+
+def clock(seconds: float) -> str:
+    """A time in a video, as minutes and seconds."""
+    minutes, rest = divmod(round(seconds, 1), 60)
+    return f"{minutes:.0f}:{rest:04.1f}"

@@ -41,10 +41,10 @@ def test_csv_parses_and_holds_no_formula(plain, awkward):
     assert [row["person"] for row in rows] == expected
 
 
-@pytest.mark.parametrize(("form", "header"), [("tsv", 0), ("table", 1)])
-def test_one_line_a_record_with_no_escape(plain, awkward, form, header):
+@pytest.mark.parametrize(("form", "paths_and_count"), [("tsv", 0), ("table", len(AWKWARD) + 2)])
+def test_one_line_a_record_with_no_escape(plain, awkward, form, paths_and_count):
     output = plain(*awkward, "--format", form).stdout
-    assert len(output.splitlines()) == len(AWKWARD) + header
+    assert len(output.splitlines()) == len(AWKWARD) + paths_and_count
     assert "\x1b" not in output and "[red]x" in output
 
 

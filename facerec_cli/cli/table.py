@@ -1,0 +1,78 @@
+"""The records of `identify`, for a person at a terminal."""
+
+import shutil
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from ..core.errors import counted
+from ..report.text import clock, printable
+from .output import padded, say, styled, width
+
+if TYPE_CHECKING:
+    from ..core.scoring.decision import Record
+
+COLOURS = {"match": "green", "unknown": "yellow", "error": "red"}
+NAME_COLUMNS = 24  # a longer name pushes the rest of its line along
+INDENT = 5  # columns of a face's number
+
+
+class Table:
+    """Each path once, then its faces by number. Lines are printed as they come, and wrapped."""
+
+    def __init__(self, people: Sequence[str]) -> None:
+        longest = max(width(printable(name)) for name in people)
+        self._name_columns = min(NAME_COLUMNS, max(6, longest))
+        self._columns = max(40, shutil.get_terminal_size().columns)
+        self._path: str | None = None
+        self._files, self._statuses = 0, Counter[str]()
+
+    def write(self, record: "Record") -> None:
+        if record.image != self._path or record.face == 1:
+            self._path, self._files = record.image, self._files + 1
+            say(styled(printable(record.image), bold=True))
+        self._statuses[record.status] += 1
+        number, colour = f"{record.face or '':>{INDENT - 2}}  ", COLOURS.get(record.status)
+        if record.score is None:
+            words = printable(record.error or "").split()
+            head, rest = [styled(record.status, colour)], self._wrapped(words, " ", INDENT + 8)
+        else:
+            name = padded(printable(record.person or ""), self._name_columns)
+            head = [styled(f"{record.status:7}", colour), name, f"{record.score:6.2f}"]
+            rest = self._wrapped(_remarks(record), ", ", INDENT + width(name) + 19)
+        say((number + "  ".join([*head, next(rest, "")])).rstrip())
+        for line in rest:
+            say(line)
+
+    def _wrapped(self, parts: Sequence[str], joint: str, start: int) -> Iterator[str]:
+        """The rest of a line from the column `start`, then further lines, indented."""
+        line, indent = "", ""
+        for part in parts:
+            longer = line + joint + part if line else part
+            if start + width(longer) >= self._columns and (line or not indent):
+                yield indent + (line and line + joint.rstrip())
+                start = INDENT + 9
+                longer, indent = part, " " * start
+            line = longer
+        yield indent + line
+
+    def close(self) -> None:
+        """Print the closing count."""
+        if not self._files:
+            return
+        named, unknown = self._statuses["match"], self._statuses["unknown"]
+        parts = [f"{counted(self._files, 'file')}, {counted(named + unknown, 'face')}"]
+        parts[0] += f": {named:,} named, {unknown:,} unknown" if named + unknown else ""
+        for status, words in (("no_face", "with no face"), ("error", "unreadable")):
+            parts += [f"{self._statuses[status]:,} {words}"] * bool(self._statuses[status])
+        say("\n" + "; ".join(parts))
+
+
+def _remarks(record: "Record") -> list[str]:
+    remarks = [f"page {record.page}"] if record.page else []
+    if record.time is not None and record.end is not None:
+        remarks.append(f"{clock(record.time)} to {clock(record.end)}")
+    if len(record.candidates) > 1:
+        others = record.candidates[bool(record.person) :]
+        remarks += [f"{printable(name)} {score:.2f}" for name, score in others]
+    return remarks

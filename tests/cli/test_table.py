@@ -1,0 +1,29 @@
+import re
+import shutil
+
+from facerec_cli.cli.output import width
+from tests.helpers import PROBES, STRANGERS, scene
+
+
+def test_a_path_is_shown_once_with_its_faces_in_80_columns(full, crop_model, tmp_path):
+    model = shutil.copy(crop_model, tmp_path)
+    for old in ("s5", "s6", "s10", "s11"):
+        full("rename", old, f"Maximiliane Wolfeschlegel 李小龍 {old}", "-m", model)
+    faces = (PROBES / "s6/8.png", 50, 50, 150), (STRANGERS / "s34/1.png", 450, 50, 150)
+    scene((800, 300), *faces).save(tmp_path / "two.png")
+    scene((800, 300)).save(tmp_path / "none.png")
+    (tmp_path / "bad.png").write_text("no image")
+    arguments = ("identify", "two.png", "none.png", "bad.png", "-m", model, "--top=3")
+    shown = full(*arguments, "--format=table", cwd=tmp_path, env={"COLUMNS": "80"}, status=1).stdout
+
+    lines = shown.splitlines()
+    assert max(map(width, lines)) <= 80
+    assert [line for line in lines if ".png" in line] == ["two.png", "none.png", "bad.png"]
+    assert re.findall(r"^ +(\d)  (?:match|unknown)", shown, re.M) == ["1", "2"]
+    assert lines[-1] == "3 files, 2 faces: 1 named, 1 unknown; 1 with no face; 1 unreadable"
+    for record in full.records(*arguments, cwd=tmp_path, status=1):
+        assert all(f"{each['score']:.2f}" in shown for each in record["candidates"])
+
+    piped = full(*arguments, cwd=tmp_path, status=1)
+    assert "tsv has no field" in piped.stderr
+    assert {line.count("\t") for line in piped.stdout.splitlines()} == {3}
