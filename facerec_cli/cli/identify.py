@@ -10,6 +10,7 @@ from .. import core
 from ..core.errors import FacerecError
 from . import options
 from .output import Writer
+from .sidecars import Sidecars
 from .table import Table
 from .terminal import complain, note, progress
 
@@ -60,6 +61,7 @@ FOLDER = click.Path(file_okay=False, readable=False)
 @click.option(
     "--explain", type=FOLDER, metavar="DIR", help="Write a picture of why, for each face."
 )
+@click.option("--xmp", is_flag=True, help="Write the names into sidecars, for photo managers.")
 @click.option(
     "--from-file",
     type=click.File("rb"),
@@ -86,6 +88,7 @@ def command(
     quiet: bool,
     annotate: str | None,
     explain: str | None,
+    xmp: bool,
     from_file: IO[bytes] | None,
     null: bool,
     every: float,
@@ -108,6 +111,10 @@ def command(
         raise click.UsageError("Name an image, a folder or a video.")
     if expect and settings["closed_set"]:
         raise click.UsageError("--expect refuses --closed-set, which would name any stranger.")
+    if xmp and settings["closed_set"]:
+        raise click.UsageError("--xmp refuses --closed-set, which would name any stranger.")
+    if xmp and "-" in probes:
+        raise click.UsageError("--xmp needs files to put sidecars beside, not standard input.")
     if null and from_file is None:
         raise click.UsageError("-0 needs --from-file.")
     if probes.count("-") + (getattr(from_file, "name", "") == "<stdin>") > 1:
@@ -139,6 +146,7 @@ def command(
 
     table = Table(search.searcher.people)
     write = None if quiet else table.write if form == "table" else _writer(form)
+    sidecars = Sidecars() if xmp else None
     statuses, named = set(), set()
     for source, record in ((each.source, record) for each in answers for record in each.records):
         statuses.add(record.status)
@@ -147,14 +155,18 @@ def command(
             write(record)
         if record.error and (quiet or form == "tsv"):
             complain(f"{record.image}: {record.error}")
+        if sidecars and not source.is_live:
+            sidecars.add(record)
         if record.person in expected and source.is_live:
             break
     table.close()
+    if sidecars and not quiet:
+        note(sidecars.summary())
     if not statuses:
         note("no image or video was found")
     if expected and not expected & named:
         return options.NOT_MET
-    return options.SOME_UNREADABLE if "error" in statuses else 0
+    return options.SOME_UNREADABLE if "error" in statuses or (sidecars and sidecars.failed) else 0
 
 
 def _standard_input(probe: str) -> "str | Source":

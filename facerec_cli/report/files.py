@@ -1,14 +1,14 @@
 """Write what holds faces: private to its owner, and never over something else."""
 
 import os
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import IO
 
 from ..core.errors import FacerecError
+from ..core.storage.drafts import draft_of
 
 
 @contextmanager
@@ -24,17 +24,12 @@ def replacing(path: str, beginning: str) -> Iterator[IO[str]]:
             start = old.read(100).decode("utf-8", "replace")
         if start and not start.startswith(beginning):
             raise FacerecError(f"{path} holds something else; name another file, or delete it")
-    try:
-        descriptor, draft = tempfile.mkstemp(prefix=".facerec-", dir=target.parent)
-    except OSError as error:
-        raise FacerecError(f"{path}: cannot write there ({error.strerror})") from None
-    try:
-        with open(descriptor, "w", encoding="utf-8", newline="") as file:
-            yield file
-        os.replace(draft, target)
-    finally:
-        with suppress(FileNotFoundError):
-            os.unlink(draft)
+    with ExitStack() as stack:
+        try:
+            draft = stack.enter_context(draft_of(target))
+        except OSError as error:
+            raise FacerecError(f"{path}: cannot write there ({error.strerror})") from None
+        yield stack.enter_context(open(draft, "w", encoding="utf-8", newline=""))
 
 
 class Folder:

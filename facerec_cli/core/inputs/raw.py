@@ -28,6 +28,13 @@ def is_raw(path: str) -> bool:
     return False
 
 
+def turn_of_raw(path: str) -> Turn:
+    """No turn, if LibRaw does not know the file."""
+    with suppress(rawpy.LibRawError, OSError, UnicodeError), rawpy.imread(path) as raw:
+        return Turn.of_exif(EXIF_OF_FLIP[raw.sizes.flip % 8])
+    return Turn()
+
+
 def raw_page(content: bytes) -> Page | None:
     """None, if LibRaw does not know the file."""
     try:

@@ -30,7 +30,7 @@ class Embedded(NamedTuple):
 
 
 def read_embedded(photo: str) -> Embedded:
-    """From the photo's header. A file that is no image to Pillow has nothing."""
+    """From the photo's header. What Pillow cannot open has at most a RAW file's orientation."""
     try:
         with open(photo, "rb") as file, open_header(file) as image:
             # The HEIF decoder turns the image itself, and sets the tag to 1.
@@ -38,7 +38,9 @@ def read_embedded(photo: str) -> Embedded:
             content = (image.info.get("xmp") or b"").strip(b"\0 \r\n\t")
             iptc = (IptcImagePlugin.getiptcinfo(image) or {}).get(KEYWORDS, [])  # type: ignore[arg-type]
     except Exception:  # decoders raise many kinds, and reading the pixels reports them
-        return Embedded()
+        from ..raw import turn_of_raw
+
+        return Embedded(turn_of_raw(photo))
     keywords = tuple(iptc) if isinstance(iptc, list) else (iptc,)
     return Embedded(Turn.of_exif(turn), content or EMPTY, keywords)
 

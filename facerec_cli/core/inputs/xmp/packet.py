@@ -64,6 +64,17 @@ class Packet:
         """A top-level simple value."""
         return text(self._rdf, name)
 
+    def values(self, name: str) -> list[str]:
+        """The items of a top-level array of text."""
+        return [value_of(item) for item in items(self.get(name))]
+
+    def set_values(self, name: str, values: list[str]) -> None:
+        """Replace such an array, unless it holds these already. With none, it is dropped."""
+        if values != self.values(name):
+            self.drop(name)
+            for value in values:
+                add_item(self.make(name), value)
+
     def make(self, name: str, *prefixes: str) -> Node:
         """A top-level property, added if it is missing, with any `prefixes` that its fields use."""
         found = self.get(name)

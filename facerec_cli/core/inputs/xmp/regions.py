@@ -9,7 +9,7 @@ from ...arrays import Size
 from ..images import Box
 from ..rasters import Turn
 from .files import read_embedded, read_sidecar, sidecar_of
-from .packet import Node, Packet, field, items, text, value_of
+from .packet import Node, Packet, field, items, text
 
 MWG, MICROSOFT = "mwg-rs:Regions", "MP:RegionInfo"
 # Our own regions are marked twice. digiKam rewrites regions without their descriptions, but keeps
@@ -93,8 +93,8 @@ def named_by_people(packet: Packet, guesses: Sequence[Region]) -> list[Region]:
 def guesses_in(packet: Packet) -> list[Region]:
     """The regions that we wrote, whether or not a person has deleted them since."""
     guesses = []
-    for item in items(packet.get(GUESSED_FACES)):
-        *numbers, name = value_of(item).split(", ", 4)
+    for item in packet.values(GUESSED_FACES):
+        *numbers, name = item.split(", ", 4)
         if box := _box(numbers):
             guesses.append(Region(name, box))
     described = (
