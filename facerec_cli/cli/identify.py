@@ -135,10 +135,11 @@ def command(
         search.answers(batch, every=every, skip=folders, frames=bool(annotate)) for batch in batches
     )
     if folders:
-        from ..report.pictures import illustrated
+        from ..report.pictures import common_folder, illustrated
 
+        root = common_folder(probes)
         runs = (run for each in answered for run in _runs(each))
-        answered = (illustrated(run, search, annotate, explain) for run in runs)
+        answered = (illustrated(run, search, annotate, explain, root) for run in runs)
     answers: Iterable[Answer] = chain.from_iterable(answered)
     open_ended = "-" in probes or (from_file is not None and not from_file.seekable())
     if not open_ended and (quiet or not sys.stdout.isatty()):

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import IO
 
 from ..core.errors import FacerecError
@@ -33,14 +33,16 @@ def replacing(path: str, beginning: str) -> Iterator[IO[str]]:
 
 
 class Folder:
-    """Gives each picture its input's base name, numbered if that is taken."""
+    """Gives each picture the name asked for, numbered if that is taken."""
 
     def __init__(self, path: str) -> None:
         self._path, self._next = Path(path), dict[str, int]()
         self._path.mkdir(parents=True, exist_ok=True)
 
-    def add(self, stem: str, suffix: str, content: bytes) -> None:
-        stem = os.fsdecode(os.fsencode(stem)[:200])
+    def add(self, place: PurePath, suffix: str, content: bytes) -> None:
+        """`place` is relative to the folder, and has no suffix."""
+        (self._path / place.parent).mkdir(parents=True, exist_ok=True)
+        stem = str(place.parent / os.fsdecode(os.fsencode(place.name)[:200]))
         for number in count(self._next.get(stem, 1)):
             name = f"{stem}{f'-{number}' if number > 1 else ''}{suffix}"
             with suppress(FileExistsError):

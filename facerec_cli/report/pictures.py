@@ -1,7 +1,8 @@
 """Write annotated copies and explanations as the answers pass by."""
 
+import os
 from collections.abc import Iterable, Iterator
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from ..core.scoring.decision import Record
 from ..core.tasks.explain import explain
@@ -12,33 +13,49 @@ from .drawing import encoded
 from .explanation import sheet
 from .files import Folder
 
-Drawn = tuple[Folder, str, str, bytes]  # where, the stem, the suffix and the content
+Drawn = tuple[Folder, PurePath, str, bytes]  # where, the place in it, the suffix and the content
+
+
+def common_folder(probes: Iterable[str]) -> Path:
+    """The deepest folder that holds all the probes; with none, the current one."""
+    paths = [os.path.abspath(probe) for probe in probes if probe != "-"]
+    folders = [path if os.path.isdir(path) else os.path.dirname(path) for path in paths]
+    try:
+        return Path(os.path.commonpath(folders))
+    except ValueError:  # none, or on several drives
+        return Path.cwd()
 
 
 def illustrated(
-    answers: Iterable[Answer], search: Search, annotate_in: str | None, explain_in: str | None
+    answers: Iterable[Answer],
+    search: Search,
+    annotate_in: str | None,
+    explain_in: str | None,
+    root: Path,
 ) -> Iterator[Answer]:
+    """Each picture goes into the subfolder that its input has under `root`."""
     copies, sheets = (Folder(path) if path else None for path in (annotate_in, explain_in))
 
     def draw(answer: Answer) -> tuple[Answer, list[Drawn]]:
         records, faces = answer.records, answer.faces
-        stem, drawn = _stem(records[0]), []
+        place, drawn = _place(records[0], root), []
         if copies and (picture := answer.picture()):
-            drawn.append((copies, stem, ".jpg", encoded(annotated(picture, records), "JPEG")))
+            drawn.append((copies, place, ".jpg", encoded(annotated(picture, records), "JPEG")))
         for number, (record, face) in enumerate(zip(records, faces, strict=False), 1):
             if sheets and (album := search.album(record.candidates[0].person)):
                 image = sheet(record, explain(search.searcher, face, album))
-                drawn.append((sheets, f"{stem}-face{number}", ".png", encoded(image, "PNG")))
+                numbered = place.with_name(f"{place.name}-face{number}")
+                drawn.append((sheets, numbered, ".png", encoded(image, "PNG")))
         return answer, drawn
 
     for answer, drawn in search.workers.map(draw, answers):
-        for folder, stem, suffix, content in drawn:
-            folder.add(stem, suffix, content)
+        for folder, place, suffix, content in drawn:
+            folder.add(place, suffix, content)
         yield answer
 
 
-def _stem(record: Record) -> str:
-    stem = "stdin" if record.image == "-" else Path(record.image).stem
-    if record.page:
-        return f"{stem}-page{record.page}"
-    return stem if record.time is None else f"{stem}-{record.time:g}s"
+def _place(record: Record, root: Path) -> PurePath:
+    path = root / "stdin" if record.image == "-" else Path(os.path.abspath(record.image))
+    stem = path.stem + (f"-page{record.page}" if record.page else "")
+    stem += "" if record.time is None else f"-{record.time:g}s"
+    return path.parent.relative_to(root if path.parent.is_relative_to(root) else path.anchor) / stem

@@ -36,9 +36,22 @@ def test_nothing_is_overwritten_and_nothing_leaves_the_folder(plain, plain_model
     original = (folder / "a.jpg").read_bytes()
     assert plain.names(model, folder, "--annotate", folder, "--explain", folder) == ["../x"] * 2
     assert (folder / "a.jpg").read_bytes() == original
-    written = {"a.jpg", "a-2.jpg", "a-3.jpg", "a-face1.png", "a-face1-2.png", "sub"}
-    assert {path.name for path in folder.iterdir()} == written
+    written = {"a.jpg", "a-2.jpg", "a-face1.png"}
+    assert {path.name for path in folder.iterdir()} == written | {"sub"}
+    assert {path.name for path in (folder / "sub").iterdir()} == written
     assert {path.name for path in tmp_path.iterdir()} == {"in", "model"}
+
+
+def test_copies_keep_the_folders_of_their_inputs(plain, plain_model, tmp_path):
+    for name in ("all/2019/ski/a.png", "all/2020/a.png", "beside/a.png"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        shutil.copy(FACE, tmp_path / name)
+    options = ("-m", plain_model, "--annotate", tmp_path / "out", "--from-file=-")
+    plain(
+        "identify", "2019", "2020/a.png", *options, input=b"../beside/a.png", cwd=tmp_path / "all"
+    )
+    copies = {str(path.relative_to(tmp_path / "out")) for path in (tmp_path / "out").rglob("*.jpg")}
+    assert copies == {"2019/ski/a.jpg", "2020/a.jpg", str(tmp_path / "beside/a.jpg")[1:]}
 
 
 def test_an_explanation_finds_the_cover(plain_model, tmp_path):
