@@ -1,23 +1,20 @@
 """Published experiments by name, and anyone's own from a spreadsheet."""
 
-import csv
 import math
 import os
 import re
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable
 
 from ..errors import FacerecError
 from ..inputs.folders import expand
-from ..inputs.images import why_unopened
 from ..inputs.labels import Photo, clean_name
 from .splits import Split
+from .tables import located, read_lines, read_rows
 
 YALE_NAME = re.compile(r"(yaleB\d\d)_P00A([+-]\d{3})E([+-]\d\d)\.\w+", re.IGNORECASE)
 YALE_LIMITS = (12.5, 25.5, 52.0, 78.0)  # degrees between the light and the camera's axis
 ORL_NAME = re.compile(r"(?:^|[/\\])(s\d+)[/\\](\d+)\.\w+$")
 COLUMNS = ("path", "person", "set")
-MOST_BYTES = 256 * 2**20
 
 
 def yale_b(dataset: str, people: int | None = None) -> list[Split]:
@@ -65,7 +62,7 @@ def load(protocol: str, dataset: str) -> list[Split]:
 
 def from_csv(file: str, dataset: str) -> list[Split]:
     """Rows of path, person, set and, optionally, split. A row with no split is in all of them."""
-    rows = list(_rows(file))
+    rows = list(read_rows(file, read_lines(file), COLUMNS))
     names = dict.fromkeys(name for _, row in rows if (name := row.get("split")))
     splits = {name: Split(name=name) for name in names or ["1"]}
     for line, row in rows:
@@ -73,10 +70,7 @@ def from_csv(file: str, dataset: str) -> list[Split]:
         for column in COLUMNS:
             if not row[column] and not (column == "person" and role in ("stranger", "strangers")):
                 raise FacerecError(f"{file}, line {line}: the {column} is empty; fill it in")
-        path = os.path.join(dataset, row["path"])
-        if not os.path.exists(path):
-            path = os.path.join(dataset, row["path"].replace("\\", "/"))
-        photo = Photo(row["person"] and clean_name(row["person"]), path)
+        photo = Photo(row["person"] and clean_name(row["person"]), located(dataset, row["path"]))
         for split in [splits[row["split"]]] if row.get("split") else splits.values():
             if role in ("gallery", "train"):
                 split.gallery.append(photo)
@@ -90,34 +84,3 @@ def from_csv(file: str, dataset: str) -> list[Split]:
                 f"{file}: split {name} needs rows whose set is 'gallery', and rows of a probe set"
             )
     return list(splits.values())
-
-
-def _rows(file: str) -> Iterator[tuple[int, dict[str, str]]]:
-    """The rows under the header, which may follow a title and use any usual separator."""
-    try:
-        if os.path.getsize(file) > MOST_BYTES:
-            raise FacerecError(f"{file} is over the limit of 256 MiB for a protocol")
-        lines = Path(file).read_text("utf-8-sig").splitlines(keepends=True)
-        start, separator, header = _header(file, lines)
-        reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True, strict=True)
-        for cells in reader:
-            cells = [cell.strip() for cell in cells]
-            if any(cells) and [cell.lower() for cell in cells] != header:
-                padded = cells + [""] * len(header)
-                yield start + reader.line_num, dict(zip(header, padded, strict=False))
-    except UnicodeDecodeError:
-        raise FacerecError(f"{file} is not UTF-8 text; save it as 'CSV UTF-8'") from None
-    except OSError as error:
-        raise FacerecError(f"{file}: {why_unopened(file, error)}") from None
-    except csv.Error as error:
-        raise FacerecError(f"{file} is not valid CSV: {error}") from None
-
-
-def _header(file: str, lines: list[str]) -> tuple[int, str, list[str]]:
-    for number, line in enumerate(lines[:50]):
-        for separator in ",;\t|":
-            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            header = [cell.strip().lower() for cell in cells]
-            if all(header.count(column) == 1 for column in COLUMNS):
-                return number, separator, header
-    raise FacerecError(f"{file}: no header row names the columns {', '.join(COLUMNS)}, once each")
