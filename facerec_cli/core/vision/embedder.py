@@ -1,46 +1,77 @@
-"""A face network: from aligned faces to embeddings."""
+"""A face network with all that is known about it: from aligned faces to embeddings."""
 
+import hashlib
 from collections.abc import Sequence
-from functools import cache, partial
+from dataclasses import dataclass
+from functools import cache, cached_property
 
-import cv2
 import numpy as np
 
 from ..arrays import Array
-from ..inputs.images import rgb
-from ..parallel.pool import InstancePool
-from . import runtimes, weights
-from .geometry import TEMPLATE, TEMPLATE_SIZE, align
+from ..inputs.images import grey, rgb
+from . import weights
+from .conventions import Convention
+from .geometry import TEMPLATE, TEMPLATE_SIZE, align, rescale
+from .network import Network, UnsuitableError
 from .profile import Profile
 
+SFACE_CONVENTION = Convention("rgb", "0..255")
 
+
+@dataclass(frozen=True, eq=False)
 class Embedder:
-    """One network, and the `profile` that holds every constant on its scale.
+    """One network, its input convention, and the `profile` that holds every constant on its scale.
 
-    The `file` is not read until a face is embedded. Any thread may use it.
+    Its file is not read until a face is embedded. Any thread may use it.
     """
 
-    def __init__(self, file: weights.Weights, profile: Profile) -> None:
-        self.profile = profile
-        self.identity = f"{file.sha256} rgb 0-255"  # its weights and its input convention
-        graph = runtimes.Graph(file, "data", (1, 3, *TEMPLATE_SIZE), ("fc1",))
-        self._sessions = InstancePool(partial(runtimes.load, graph))
+    network: Network
+    convention: Convention
+    profile: Profile
+    calibrated: bool = True  # else the profile is what a gallery's own faces tell
+    convention_settled: bool = True  # else a larger gallery may show a better one
+
+    @property
+    def identity(self) -> str:
+        """Equal for embedders whose embeddings can be compared."""
+        return f"{self.network.file.sha256} {self.convention}"
+
+    @cached_property
+    def tag(self) -> bytes:
+        """Marks each embedding as this network's. SFace's bear no mark."""
+        is_sface = self.identity == f"{weights.SFACE.sha256} {SFACE_CONVENTION}"
+        return b"" if is_sface else hashlib.sha256(self.identity.encode()).digest()[:8]
 
     def portrait(self, pixels: Array, landmarks: Array) -> Array:
         """A face with these 5 x 2 landmarks, aligned as the network takes it."""
-        return align(pixels, landmarks, TEMPLATE, TEMPLATE_SIZE)
+        return portrait(self.network, pixels, landmarks)
 
     def embed(self, portraits: Sequence[Array]) -> Array:
         """Portraits x the network's width. A face that is hard to read gets a short embedding."""
-        with self._sessions.borrow() as session:  # one at a time, so that no batch changes a result
-            return np.array([session(cv2.dnn.blobFromImage(rgb(each)))[0][0] for each in portraits])
+        embeddings = embed(self.network, self.convention, portraits)
+        if not np.isfinite(embeddings).all():
+            raise UnsuitableError(self.network.file, f"it gives NaN for input as {self.convention}")
+        return embeddings
 
     def warm_up(self) -> None:
         """Start loading the network while the caller does something else."""
-        self._sessions.warm_up()
+        self.network.warm_up()
+
+
+def portrait(network: Network, pixels: Array, landmarks: Array) -> Array:
+    """The template fills the height of the input, and is centred in its width, as in 112 x 96."""
+    size = network.size
+    target = rescale(TEMPLATE, size.height / TEMPLATE_SIZE.height)
+    return align(pixels, landmarks, target + np.array([(size.width - size.height) / 2, 0]), size)
+
+
+def embed(network: Network, convention: Convention, portraits: Sequence[Array]) -> Array:
+    """Portraits x the network's width."""
+    pixels = (grey(each)[..., None] if network.is_grey else rgb(each) for each in portraits)
+    return np.array([network(convention.apply(each)) for each in pixels])
 
 
 @cache
 def sface() -> Embedder:
     """The default network: SFace, by Zhong et al. (2021)."""
-    return Embedder(weights.SFACE, Profile.shipped("sface"))
+    return Embedder(Network(weights.SFACE), SFACE_CONVENTION, Profile.shipped("sface"))

@@ -103,8 +103,10 @@ class FaceExtractor:
 
     def embed(self, face: FaceSample) -> FaceSample:
         """The third step. A face that already has the right embedding is returned as it is."""
-        key = view_key(face, self.alignment)
-        if not self.embedder or (face.embedding is not None and face.view_key == key):
+        if not self.embedder:
+            return face
+        key = self.embedder.tag + view_key(face, self.alignment)
+        if face.embedding is not None and face.view_key == key:
             return face
         views = embed_views(face, self.alignment, self.embedder)
         return replace(face, embedding=views.mean(axis=0), view_key=key)

@@ -31,7 +31,7 @@ Session = Callable[[Array], Sequence[Array]]
 class Graph(NamedTuple):
     """A network's file, and how it is to be called."""
 
-    file: weights.Weights
+    file: weights.NetworkFile
     input: str
     shape: tuple[int, ...]  # of the input; -1 where it varies
     outputs: tuple[str, ...]
@@ -54,6 +54,18 @@ def chosen() -> str:
 
 def load(graph: Graph) -> Session:
     return RUNTIMES[chosen()](graph)
+
+
+def failures() -> tuple[type[Exception], ...]:
+    """What the runtimes raise for a network that they cannot load or run."""
+    return cv2.error, RuntimeError
+
+
+def why_failed(error: Exception) -> str:
+    """In one line, with the other runtime as the remedy."""
+    *_, last = "", *filter(str.strip, str(error).replace("> ", "").splitlines())
+    other = "installing facerec-cli[fast]" if chosen() == "opencv" else "FACEREC_RUNTIME=opencv"
+    return f"{chosen()} cannot run it ({last.strip()[-200:]}); try {other}"
 
 
 def with_opencv(graph: Graph) -> Session:

@@ -28,7 +28,7 @@ class FaceSample:
     declared_crop: bool = False  # the user said that it is one
     prominence: float = 1.0  # how much a viewer would take it for the subject
     embedding: Array | None = None  # as the network gave it: its length is the face's quality
-    view_key: bytes = b""  # which views gave the embedding
+    view_key: bytes = b""  # which network and views gave the embedding
     image_landmarks: Array | None = None  # as `landmarks`, but in the upright, full-size image
 
     @classmethod

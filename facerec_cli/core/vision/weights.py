@@ -1,17 +1,20 @@
-"""Find the two networks' weights, downloading them once."""
+"""Read a network's file: one of our two, which is downloaded once, or a user's own."""
 
 import hashlib
 import os
+import stat
 import sys
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import FacerecError
+from ..inputs.images import why_unopened
 from ..parallel.threads import Progress, no_progress
 
 HUGGING_FACE = "https://huggingface.co"
 MODEL_ZOO = "https://github.com/opencv/opencv_zoo/raw/main/models"
+MOST_BYTES = 2**31  # the limit of a protocol buffer
 
 progress = ContextVar[Progress]("progress", default=no_progress)  # sees each download
 
@@ -28,14 +31,39 @@ class Weights(NamedTuple):
     sha256: str
     size: int
 
+    @property
+    def name(self) -> str:
+        return self.file
+
     def __reduce__(self) -> tuple[Any, ...]:
-        """A cluster's workers are handed the content, and fetch nothing."""
-        return _received, (tuple(self), load(self))
+        return _received, (Weights, tuple(self), load(self))
 
 
-def _received(fields: tuple[str, str, str, int], content: bytes) -> Weights:
-    loaded[Weights(*fields)] = content
-    return Weights(*fields)
+class OwnFile(NamedTuple):
+    """A user's network, which is known by its hash and looked for where it last was."""
+
+    name: str  # its absolute path
+    sha256: str
+    user: str = ""  # the model or profile that names it, beside which it may lie too
+
+    @classmethod
+    def of(cls, path: str, content: bytes) -> "OwnFile":
+        file = cls(os.path.abspath(path), hashlib.sha256(content).hexdigest())
+        loaded[file.sha256] = content
+        return file
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _received, (OwnFile, tuple(self), load(self))
+
+
+NetworkFile = Weights | OwnFile
+
+
+def _received(kind: type[NetworkFile], fields: tuple[Any, ...], content: bytes) -> NetworkFile:
+    """A cluster's workers are handed the content, and fetch nothing."""
+    file = kind(*fields)
+    loaded[file.sha256] = content
+    return file
 
 
 YUNET = Weights(
@@ -51,13 +79,24 @@ SFACE = Weights(
     10_667_852,
 )
 
-loaded: dict[Weights, bytes] = {}
+loaded: dict[str, bytes] = {}  # by hash
 
 
-def load(weights: Weights) -> bytes:
-    if weights not in loaded:
-        loaded[weights] = _read(weights)
-    return loaded[weights]
+def load(file: NetworkFile) -> bytes:
+    if file.sha256 not in loaded:
+        loaded[file.sha256] = _read(file) if isinstance(file, Weights) else _read_own(file)
+    return loaded[file.sha256]
+
+
+def read_file(path: str) -> bytes:
+    """A network or a profile that the user names."""
+    try:
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode) or status.st_size > MOST_BYTES:
+            raise FacerecError(f"{path} is not a file of at most 2 GiB, as a network is")
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise FacerecError(f"{path}: {why_unopened(path, error)}; name an ONNX file") from None
 
 
 def why_missing() -> str | None:
@@ -78,6 +117,19 @@ def require(user: str) -> None:
 def cache_folder() -> Path:
     usual = {"darwin": "~/Library/Caches", "win32": "~/AppData/Local"}.get(sys.platform, "~/.cache")
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser(usual), "facerec")
+
+
+def _read_own(file: OwnFile) -> bytes:
+    folders = (os.path.dirname(os.path.abspath(file.user)), os.environ.get("FACEREC_WEIGHTS"))
+    elsewhere = [os.path.join(each, os.path.basename(file.name)) for each in folders if each]
+    for path in filter(os.path.isfile, [file.name, *elsewhere]):
+        if hashlib.sha256(content := read_file(path)).hexdigest() == file.sha256:
+            return content
+    fault = "has changed" if os.path.exists(file.name) else "is missing"
+    raise FacerecError(
+        f"{file.user} needs the network {file.name}, which {fault}; put the original there or "
+        f"beside {file.user}, or name a network again with --network"
+    )
 
 
 def _read(weights: Weights) -> bytes:
