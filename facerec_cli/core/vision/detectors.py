@@ -14,7 +14,7 @@ from .geometry import rescale, roll_of
 from .sample import CERTAIN, LIKELY, SURE
 from .yunet import YuNetNetwork
 
-FAINT = 0.1  # the least confidence of a box that YuNet proposes
+FAINTEST = 0.05  # the least confidence of a box that YuNet proposes
 # Where YuNet puts the landmarks, on average, in the square that the cascade draws.
 HAAR_LANDMARKS = np.array([(0.31, 0.39), (0.69, 0.39), (0.5, 0.6), (0.345, 0.76), (0.655, 0.76)])
 # From the cascade's votes to YuNet's scale. Shadows get up to 20 votes, and faces mostly more.
@@ -42,7 +42,8 @@ class Detection(NamedTuple):
 
     @property
     def side(self) -> float:
-        return max(1.0, float(np.sqrt(self.extent.prod())))
+        (left, top), (right, bottom) = self.points[:2].tolist()
+        return max(1.0, math.sqrt(abs((right - left) * (bottom - top))))
 
     @property
     def roll(self) -> float:
@@ -54,7 +55,7 @@ class Detection(NamedTuple):
         return Detection(rescale(self.points, 1 / scale) + corner, self.confidence, float(scale[0]))
 
     def overlaps(self, other: "Detection") -> bool:
-        return math.dist(self.centre, other.centre) < 0.5 * max(self.side, other.side)
+        return math.hypot(*(self.centre - other.centre).tolist()) < max(self.side, other.side) / 2
 
     def matches(self, other: "Detection") -> bool:
         """Whether two boxes have much the same place and size."""
@@ -80,7 +81,7 @@ class YuNet:
         self._network = YuNetNetwork()
 
     def __call__(self, pixels: Array) -> list[Detection]:
-        points, confidences = self._network(pixels, FAINT)
+        points, confidences = self._network(pixels, FAINTEST)
         return [Detection(p, float(c)) for p, c in zip(points, confidences, strict=True)]
 
 

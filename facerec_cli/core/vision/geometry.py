@@ -11,6 +11,7 @@ from ..inputs.images import resize
 # Eyes, nose and mouth corners in the 112 x 112 input that ArcFace and its successors share.
 TEMPLATE = np.array([(38.29, 51.70), (73.53, 51.50), (56.03, 71.74), (41.55, 92.37), (70.73, 92.2)])
 TEMPLATE_SIZE = Size(112, 112)
+_UPRIGHT = (TEMPLATE - TEMPLATE.mean(axis=0)) @ (1, -1j)
 
 
 def similarity(source: Array, target: Array) -> Array:
@@ -29,8 +30,8 @@ def scale_of(matrix: Array) -> float:
 
 def roll_of(landmarks: Array) -> float:
     """How many degrees clockwise from upright a face is, from -180 to 180."""
-    across, down = similarity(TEMPLATE, landmarks)[:, 0]
-    return math.degrees(math.atan2(down, across))
+    turn = _UPRIGHT @ landmarks @ (1, 1j)
+    return math.degrees(math.atan2(turn.imag, turn.real))
 
 
 def angle_between(first: float, second: float) -> float:

@@ -28,7 +28,9 @@ def brightened_scene(pixels: Array) -> Array:
     """A scan with each dark region raised by itself, so that a lamp elsewhere hides nobody."""
     height, width = pixels.shape[:2]
     cells = cv2.resize(
-        grey(pixels), (-(-width // CELL), -(-height // CELL)), interpolation=cv2.INTER_AREA
+        grey(pixels[::4, ::4]),
+        (-(-width // CELL), -(-height // CELL)),
+        interpolation=cv2.INTER_AREA,
     )
     highlights = cv2.dilate(cells, np.ones((5, 5), np.uint8))
     if highlights.min() >= DIM / 2:

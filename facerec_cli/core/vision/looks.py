@@ -27,7 +27,7 @@ SMALL_FACE = 44  # pixels in a scan; below this its landmarks are rough
 
 # On the scale of YuNet's confidence:
 PLAINLY_UPRIGHT = 0.91  # a face that is turned far hardly ever gets more
-WORTH_TURNING = 0.2  # and hardly ever less
+WORTH_TURNING = 0.23  # and hardly ever less
 LEAST_TURNED, TURN_MARGIN = 0.8, 0.015  # a turned look must win clearly: most faces are upright
 FAIR, DOUBTED = 0.55, 0.7
 
@@ -127,8 +127,8 @@ class CloseUp:
     def __init__(self, picture: Picture, detector: Detector, box: Detection) -> None:
         scale = CLOSE[1] / box.side
         scale = min(1.0 if scale > 0.6 else scale, picture.decoded_scale)  # warps would alias
-        self._pixels, self._corner, self._scale = picture.around(box.centre, 1.15 * box.side, scale)
-        self._detector = detector
+        pixels, self._corner, self._scale = picture.around(box.centre, 1.15 * box.side, scale)
+        self._pixels, self._detector = brightened_face(pixels), detector
 
     def look(self, at: Detection, roll: float, mirror: bool = False, wide: bool = False) -> Look:
         """Detect again, with the picture turned so that a face of this roll is upright."""
@@ -158,14 +158,18 @@ class CloseUp:
         """Side x side pixels, and the 2 x 3 transform from them to the picture."""
         step = at.side / face_side
         cos, sin = step * math.cos(math.radians(roll)), step * math.sin(math.radians(roll))
-        turn = np.array([(-cos, -sin), (-sin, cos)] if mirror else [(cos, -sin), (sin, cos)])
-        origin = at.centre - turn.sum(axis=1) * (side - 1) / 2
-        to_cut = np.column_stack(
-            [turn * self._scale[:, None], rescale(origin - self._corner, self._scale)]
+        (x, y), flip, half = at.centre.tolist(), -1 if mirror else 1, (side - 1) / 2
+        to_picture = np.array(
+            [
+                (flip * cos, -sin, x - half * (flip * cos - sin)),
+                (flip * sin, cos, y - half * (flip * sin + cos)),
+            ]
         )
+        to_cut = to_picture * self._scale[:, None]
+        to_cut[:, 2] = rescale(to_picture[:, 2] - self._corner, self._scale)
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         pixels = cv2.warpAffine(self._pixels, to_cut, (side, side), flags=flags)
-        return brightened_face(pixels), np.column_stack([turn, origin])
+        return pixels, to_picture
 
 
 def _is_aimed_at(face: Detection, side: int, face_side: int) -> bool:

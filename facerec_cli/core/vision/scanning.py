@@ -12,9 +12,9 @@ from .lighting import brightened_scene
 from .sample import LIKELY, SURE
 
 # Scans are sized by their area, given as the side of a square.
-SMALL_SCAN, USUAL_SCAN, LARGE_SCAN, FINE_SCAN = 192, 555, 768, 1110
-LARGE_SCALE = 0.22  # of a camera's photo, up to LARGE_SCAN: a face of 60 pixels keeps 13
-CROWD_FACE = 20  # pixels in a scan; two faces as small as this suggest smaller ones
+SMALL_SCAN, USUAL_SCAN, FINE_SCAN = 192, 555, 1110
+SPECK = 20  # pixels in a scan: a face below this is hard to see, and two suggest a crowd
+FAINT = 0.12  # the least confidence that earns a look, unless the box is a speck
 MOST_FAINT = 64  # boxes of a scan that get a look though the detector doubts them
 CASCADE_FACE = 80  # pixels that a face gets when the cascade looks closely
 
@@ -28,8 +28,7 @@ def find_faces(
     """
     search = _Search(picture, detector, main_only)
     side = math.sqrt(math.prod(picture.size))
-    most = np.clip(LARGE_SCALE * side, USUAL_SCAN, LARGE_SCAN)
-    usual = search.view(float(np.clip(0.75 * side, SMALL_SCAN, most)))
+    usual = search.view(min(max(0.75 * side, SMALL_SCAN), USUAL_SCAN))
     scale = usual.shape[1] / picture.size.width
     views = [usual]
     if scale * side > 1.6 * SMALL_SCAN:  # a face that fills the usual scan is too large for YuNet
@@ -37,7 +36,7 @@ def find_faces(
         views.append(resize(usual, Size(*size)))
     search.scan(*views)
 
-    crowd = sum(face.side * scale < CROWD_FACE for face in search.faces) > 1
+    crowd = sum(face.side * scale < SPECK for face in search.faces) > 1
     if (crowd or (thorough and not search.faces)) and scale < 0.7:
         search.scan(search.view(min(FINE_SCAN, side)))
     # If the picture itself lies on its side, its small faces are too faint until it is turned.
@@ -75,6 +74,7 @@ class _Search:
             for view in views
             for box in _turned(view, self._detector, turns)
         ]
+        boxes = [box for box in boxes if box.confidence >= FAINT or _is_a_speck(box)]
         boxes.sort(key=lambda box: -box.confidence)
         clear = sum(box.confidence >= looks.FAIR for box in boxes)
         refuted: list[Detection] = []
@@ -99,6 +99,11 @@ class _Search:
             return False
         at_best = 1.5 * prominence(box._replace(confidence=1.0), self._picture)
         return at_best < max(prominence(face, self._picture) for face in self.faces)
+
+
+def _is_a_speck(box: Detection) -> bool:
+    """Whether a box is hard to see only because the scan reduced it."""
+    return box.side * box.scale < min(SPECK, box.side / 2)
 
 
 def _confirm_with_cascade(picture: Picture, box: Detection, turns: int) -> Detection | None:
