@@ -1,5 +1,7 @@
 """Brighten what is too dark for the networks. Well-lit pixels are returned as they are."""
 
+import math
+
 import cv2
 import numpy as np
 
@@ -21,22 +23,27 @@ def brightened_face(pixels: Array) -> Array:
         return pixels
     gain = BRIGHT / max(float(np.percentile(middle, 95)), BRIGHT / MOST_GAIN)
     raised = cv2.convertScaleAbs(pixels, alpha=gain)
-    return cv2.GaussianBlur(raised, (0, 0), 0.8) if gain > NOISY_GAIN else raised
+    return _denoised(raised) if gain > NOISY_GAIN else raised
+
+
+def _denoised(pixels: Array) -> Array:
+    """Colour can take much more blur than brightness, which holds the face's detail."""
+    if pixels.ndim == 3:
+        channels = cv2.cvtColor(pixels, cv2.COLOR_RGB2YCrCb)
+        channels[..., 1:] = cv2.blur(channels[..., 1:], (11, 11))
+        pixels = cv2.cvtColor(channels, cv2.COLOR_YCrCb2RGB)
+    return cv2.GaussianBlur(pixels, (0, 0), 1.1)
 
 
 def brightened_scene(pixels: Array) -> Array:
     """A scan with each dark region raised by itself, so that a lamp elsewhere hides nobody."""
     height, width = pixels.shape[:2]
-    cells = cv2.resize(
-        grey(pixels[::4, ::4]),
-        (-(-width // CELL), -(-height // CELL)),
-        interpolation=cv2.INTER_AREA,
-    )
+    grid = (math.ceil(width / CELL), math.ceil(height / CELL))
+    cells = cv2.resize(grey(pixels[::4, ::4]), grid, interpolation=cv2.INTER_AREA)
     highlights = cv2.dilate(cells, np.ones((5, 5), np.uint8))
     if highlights.min() >= DIM / 2:
         return pixels
-    gains = cv2.blur(
-        np.clip(1.5 * DIM / np.maximum(highlights, 1, dtype=np.float32), 1, MOST_GAIN), (3, 3)
-    )
-    gains = cv2.resize(gains, (width, height))
-    return cv2.multiply(pixels, cv2.merge([gains] * (pixels.size // gains.size)), dtype=cv2.CV_8U)
+    gains = np.clip(1.5 * DIM / np.maximum(highlights, 1, dtype=np.float32), 1, MOST_GAIN)
+    smooth = cv2.resize(cv2.blur(gains, (3, 3)), (width, height))
+    channels = pixels.size // smooth.size
+    return cv2.multiply(pixels, cv2.merge([smooth] * channels), dtype=cv2.CV_8U)
