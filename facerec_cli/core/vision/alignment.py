@@ -24,6 +24,7 @@ SMALLEST_CROP = 4
 GALLERY_FILL = 0.175  # the least spread of the crops' landmarks, as a share of their side
 # The most that aligned crops stray on average. ORL, which is loosely aligned, has 3 and 0.07.
 ROLL_SCATTER, LANDMARK_SCATTER = 5, 0.115  # degrees, and shares of the side
+ASTRAY = 0.35  # how far one crop's landmarks may lie from the gallery's, relative to their spread
 GRID = 64  # the median is rounded, so that one more photo seldom moves the alignment
 
 
@@ -109,6 +110,14 @@ class Alignment:
         zoom = scale_of(similarity(self.landmarks(self.size), relative_landmarks * self.size[::-1]))
         shift = np.abs(relative_landmarks.mean(axis=0) - self.relative_landmarks.mean(axis=0)).max()
         return bool(0.72 < zoom < 1.35 and shift < 0.25)
+
+    def misses(self, crop: FaceSample) -> bool:
+        """Whether a crop's face certainly lies elsewhere than the gallery's landmarks say."""
+        if crop.landmarks is None or crop.confidence < CERTAIN:
+            return False
+        usual = self.landmarks(crop.size)
+        strayed = np.linalg.norm(crop.landmarks - usual, axis=1).mean()
+        return bool(strayed > ASTRAY * np.sqrt(usual.var(axis=0).sum()))
 
     def view(self, face: FaceSample, size: Size) -> Array:
         """The face in this alignment at the given size: grey or RGB, from 0 to 255."""

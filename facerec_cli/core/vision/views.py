@@ -26,7 +26,7 @@ def embed_views(face: FaceSample, alignment: Alignment, embedder: Embedder) -> A
     def portrait(landmarks: Array) -> Array:
         return brightened_face(embedder.portrait(face.pixels, landmarks))
 
-    if face.landmarks is None or alignment.takes_whole(face):
+    if face.landmarks is None or (alignment.takes_whole(face) and not alignment.misses(face)):
         # The gallery's landmarks serve a crop too dark for a detector; its own follow a pose.
         landmarks = [alignment.landmarks(face.size)]
         if face.landmarks is not None and face.confidence >= SURE:
