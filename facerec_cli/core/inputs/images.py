@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from io import BytesIO
 from typing import IO
 
-import cv2
 import numpy as np
 
 from ..arrays import Array, Size
+from ..deferred import cv2
 from ..errors import UnreadableError, VideoError
 from .decoders import open_pages
 from .pillow import Image

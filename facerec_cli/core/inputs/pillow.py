@@ -6,17 +6,17 @@ modules import each other by relative names, so under another name they have oth
 """
 
 import sys
-import threading
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import TYPE_CHECKING, Any
+
+from ..deferred import Deferred
 
 __all__ = ["Image", "IptcImagePlugin", "TiffImagePlugin"]
 
 PACKAGE = f"{__name__}_own"
-_importing = threading.Lock()
 
 
 @cache
@@ -33,20 +33,12 @@ def _import_again() -> None:
     package.Image.MAX_IMAGE_PIXELS = None  # `rasters.check_size` takes its place
 
 
-class _Deferred:
-    """One of its modules. A search that decodes nothing does not load them."""
-
-    def __init__(self, name: str) -> None:
-        self._name = f"{PACKAGE}.{name}"
-
-    def __getattr__(self, attribute: str) -> Any:
-        with _importing:
-            _import_again()
-        setattr(self, attribute, value := getattr(import_module(self._name), attribute))
-        return value
+def _module(name: str) -> ModuleType:
+    _import_again()
+    return import_module(f"{PACKAGE}.{name}")
 
 
 if TYPE_CHECKING:
     from PIL import Image, IptcImagePlugin, TiffImagePlugin
 else:
-    Image, IptcImagePlugin, TiffImagePlugin = map(_Deferred, __all__)
+    Image, IptcImagePlugin, TiffImagePlugin = (Deferred(partial(_module, name)) for name in __all__)

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from ..arrays import Array
+from ..deferred import cv2
 from ..errors import UnreadableError
 from .pillow import Image
 
@@ -74,6 +74,7 @@ def least_reduction(pixels: int) -> int:
 @contextmanager
 def decoding() -> Iterator[None]:
     """Turns whatever a decoder raises into an `UnreadableError`."""
+    _ = cv2.error  # loads OpenCV first, so that a broken one is not blamed on the image
     try:
         yield
     except UnreadableError:

@@ -11,11 +11,11 @@ from itertools import chain
 from typing import IO, Any
 
 import av
-import cv2
 from av.container import InputContainer
 from av.format import Flags
 
 from ..arrays import Array
+from ..deferred import cv2
 from ..errors import UnreadableError
 from .animations import sampled_animation
 from .containers import is_run_of_images, opened

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import cast
 
-import cv2
 import numpy as np
 
 from ..arrays import Array, Arrays, Size
+from ..deferred import cv2
 from ..inputs.images import Box
 from ..vision.sample import FaceSample
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from ..arrays import Array, Size
+from ..deferred import cv2
 from ..inputs.images import Picture, rgb
 from ..linalg import unit
 from ..methods.auto.method import mean_embedding

@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from ..arrays import Array
+from ..deferred import cv2
 from ..inputs.images import grey
 from ..parallel.pool import InstancePool
 from .geometry import rescale, roll_of

@@ -2,10 +2,10 @@
 
 import math
 
-import cv2
 import numpy as np
 
 from ..arrays import Array, Size
+from ..deferred import cv2
 from ..inputs.images import resize
 
 # Eyes, nose and mouth corners in the 112 x 112 input that ArcFace and its successors share.

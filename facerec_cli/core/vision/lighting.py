@@ -2,10 +2,10 @@
 
 import math
 
-import cv2
 import numpy as np
 
 from ..arrays import Array
+from ..deferred import cv2
 from ..inputs.images import grey
 
 DIM = 64  # of 255: highlights below this are raised

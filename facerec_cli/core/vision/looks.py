@@ -7,10 +7,10 @@ most confident, though, when it is shown the face upright.
 import math
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from ..arrays import Array
+from ..deferred import cv2
 from ..inputs.images import Picture
 from .detectors import Detection, Detector
 from .geometry import angle_between, rescale

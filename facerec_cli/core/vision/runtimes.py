@@ -14,10 +14,10 @@ from threading import Lock
 from types import ModuleType
 from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 
 from ..arrays import Array
+from ..deferred import cv2
 from ..errors import FacerecError
 from . import weights
 

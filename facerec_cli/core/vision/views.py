@@ -1,9 +1,9 @@
 """Choose the views of a face that the network sees. Its embedding is their mean."""
 
-import cv2
 import numpy as np
 
 from ..arrays import Array
+from ..deferred import cv2
 from .alignment import Alignment
 from .embedder import Embedder
 from .lighting import brightened_face

@@ -2,10 +2,10 @@
 
 from functools import lru_cache, partial
 
-import cv2
 import numpy as np
 
 from ..arrays import Array
+from ..deferred import cv2
 from ..inputs.images import rgb
 from ..parallel.pool import InstancePool
 from . import runtimes, weights

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from ...arrays import Array, Arrays, Size
+from ...deferred import cv2
 from ..stages import image_size, setting
 from .pixels import GreyFeatures
 
