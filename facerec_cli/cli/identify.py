@@ -77,6 +77,7 @@ FOLDER = click.Path(file_okay=False, readable=False)
     metavar="SECONDS",
     help="How often to look at a video.",
 )
+@options.index
 @options.detector
 @options.jobs
 @options.scheduler
@@ -121,7 +122,7 @@ def command(
         raise click.UsageError("Standard input can be read only once.")
     if not 0.001 <= every <= 86_400:
         raise click.UsageError("--every takes seconds, from 0.001 to 86400.")
-
+    options.check_apart(settings["index"], annotate, explain)
     if form == "tsv" and settings["top"] > 1 and not quiet:
         note("tsv has no field for the candidates of --top; use --format jsonl, csv or table")
 
@@ -132,7 +133,7 @@ def command(
     batches = chain([map(_standard_input, probes)], _listed(from_file, null) if from_file else ())
     folders = [folder for folder in (annotate, explain) if folder]
     answered = (
-        search.answers(batch, every=every, skip=folders, frames=bool(annotate)) for batch in batches
+        search.answers(batch, every=every, skip=folders, frames=bool(folders)) for batch in batches
     )
     if folders:
         from ..report.pictures import common_folder, illustrated

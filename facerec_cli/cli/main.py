@@ -19,6 +19,7 @@ COMMANDS = (
     "identify",
     "evaluate",
     "group",
+    "index",
     "people",
     "rename",
     "remove",

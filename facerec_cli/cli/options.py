@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -80,6 +81,14 @@ detector = click.option(
     show_default=True,
     help="How to find faces. With none, every image is a crop.",
 )
+index = click.option(
+    "--index",
+    envvar="FACEREC_INDEX",
+    show_envvar=True,
+    type=ANY_PATH,
+    metavar="FILE",
+    help="Keep the faces found in this file, so that only new photos are read next time.",
+)
 jobs = click.option(
     "-j", "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Cores to use; all by default."
 )
@@ -88,6 +97,13 @@ scheduler = click.option(
     metavar="ADDRESS",
     help="Run on this Dask cluster. Images and faces travel to it.",
 )
+
+
+def check_apart(index: str | None, *folders: str | None) -> None:
+    """Refuse an index where a folder of output is to be."""
+    for folder in folders:
+        if index and folder and Path(folder).resolve().is_relative_to(Path(index).resolve()):
+            raise click.UsageError(f"{index} cannot be both the index and a folder for pictures.")
 
 
 def workers(jobs: int | None, scheduler: str | None = None) -> "Workers":

@@ -12,6 +12,7 @@ from .tasks.enroll.enrolment import enroll as enroll
 from .tasks.group.grouping import group as group
 from .tasks.identify import Search as Search
 from .tasks.identify import identify as identify
+from .tasks.indexed import check_index as check_index
 from .tasks.tag import write_sidecar as write_sidecar
 from .tasks.upkeep import info as info
 from .tasks.upkeep import people as people

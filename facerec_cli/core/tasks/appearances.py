@@ -7,7 +7,7 @@ from itertools import count
 
 from ..errors import UnreadableError
 from ..inputs.images import Source
-from .extraction import Extracted
+from ..vision.sample import Extracted
 from .searcher import Answer
 from .track import LONGEST_GAP, Track, Tracker
 

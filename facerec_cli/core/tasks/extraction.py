@@ -1,32 +1,35 @@
 """From a file to the face samples of each of its pages or frames. An index can stand in for it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..arrays import Size
+from ..errors import UnreadableError
 from ..inputs.images import Picture, Source, pages
+from ..inputs.paths import Path
 from ..parallel.threads import Workers
 from ..vision.extractor import FaceExtractor
-from ..vision.sample import FaceSample
+from ..vision.sample import Extracted
 
 if TYPE_CHECKING:
     from ..inputs.timeline import Frame
 
+MOST_AT_ONCE = 480  # sources for `photos`: a whole number of batches, and one query of an index
 
-class Extracted(NamedTuple):
-    """The faces of one page of a photo, or of one sampled frame. It says nothing of a gallery."""
 
-    size: Size  # upright
-    faces: list[FaceSample]  # the main one first
-    time: float | None = None  # of a frame, in seconds
-    picture: Picture | None = None  # of a frame that was decoded just now
+class ExtractedPhoto(NamedTuple):
+    """The pages of a photo, as far as they could be read."""
+
+    source: Source
+    pages: list[Extracted]
+    error: UnreadableError | None = None
 
 
 class Extraction:
     """Decodes a file and extracts its faces.
 
-    Both methods give what they can, in order, and raise `UnreadableError` where the file breaks
-    off. A search passes live streams, and videos whose frames it wants, to this class itself.
+    `photo` and `video` give what they can, in order, and raise `UnreadableError` where the file
+    breaks off. `pixels` says whether the faces' pixels will be wanted, which an index must know.
     """
 
     def photo(self, source: Source, extractor: FaceExtractor) -> Iterator[Extracted]:
@@ -35,8 +38,16 @@ class Extraction:
             picture = Picture(page)
             yield Extracted(picture.size, extractor.extract(picture))
 
+    def photos(
+        self, sources: Sequence[Source], extractor: FaceExtractor, workers: Workers, pixels: bool
+    ) -> Generator[list[ExtractedPhoto], None, None]:
+        """Up to `MOST_AT_ONCE` photos in order, as many together as are ready."""
+        work = partial(extract_photo, extractor=extractor)
+        for photo in workers.spread(work, map(workers.sendable, sources)) if sources else ():
+            yield [photo]
+
     def video(
-        self, source: Source, extractor: FaceExtractor, every: float, workers: Workers
+        self, source: Source, extractor: FaceExtractor, every: float, workers: Workers, pixels: bool
     ) -> Iterator[Extracted]:
         """A frame for each `every` seconds, those with no face too."""
         from ..inputs.video import sampled_frames
@@ -48,3 +59,25 @@ class Extraction:
         frames = sampled_frames(source, every, workers.jobs)
         # A stream is searched frame by frame, as a queue of frames would be a lag.
         return map(extract, frames) if source.is_live else workers.map(extract, frames)
+
+    def close(self) -> None:
+        """There is nothing to give back here."""
+
+
+def extract_photo(source: Source, extractor: FaceExtractor) -> ExtractedPhoto:
+    """As `Extraction.photo`, but the error is returned."""
+    found: list[Extracted] = []
+    try:
+        found.extend(Extraction().photo(source, extractor))
+    except UnreadableError as error:  # its traceback would keep the pixels alive
+        return ExtractedPhoto(source, found, type(error)(str(error)))
+    return ExtractedPhoto(source, found)
+
+
+def extraction_through(index: Path | None, notify: Callable[[str], None]) -> Extraction:
+    """With an `index`, the faces found are kept in that file. `notify` gets remarks on it."""
+    if index is None:
+        return Extraction()
+    from .indexed import IndexedExtraction
+
+    return IndexedExtraction(index, notify)

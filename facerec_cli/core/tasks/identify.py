@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from itertools import chain, groupby
 from typing import Any, Self, TypeAlias
@@ -24,7 +25,7 @@ from ..vision.embedder import sface
 from ..vision.extractor import FaceExtractor
 from ..vision.sample import FaceSample
 from .enroll.refit import stored_gallery
-from .extraction import Extraction
+from .extraction import MOST_AT_ONCE, ExtractedPhoto, Extraction, extraction_through
 from .following import FollowedModel
 from .searcher import Answer, Searcher
 
@@ -36,9 +37,9 @@ BATCH = 24  # probes in one matrix product, where no network takes far longer an
 class Search:
     """An open model, ready to answer. It follows changes that other commands make to the file.
 
-    `method` is a SPEC or a `Recipe`, and `notify` gets remarks for the user. An index may stand
-    in as the `extraction`. The other parameters follow the options of `facerec identify`. Use it
-    in a `with` statement, or `close` it.
+    `method` is a SPEC or a `Recipe`, and `notify` gets remarks for the user. The other
+    parameters follow the options of `facerec identify`. Use it in a `with` statement, or
+    `close` it.
     """
 
     def __init__(
@@ -52,15 +53,20 @@ class Search:
         closed_set: bool = False,
         detector: str = "auto",
         workers: Workers | None = None,
-        extraction: Extraction | None = None,
+        index: Path | None = None,
         notify: Callable[[str], None] = lambda message: None,
     ) -> None:
         self._policy = Policy(fpir, closed_set, top)
         self._method = one_method(method)
         self._detector, self._main_only = detector, main_only
         self.workers, self._notify = workers or Workers(), notify
-        self._extraction = extraction or Extraction()
+        self._indexed = index is not None
         self._model = FollowedModel(os.fspath(model), self._load)
+        try:
+            self._extraction = extraction_through(index, notify)
+        except BaseException:
+            self._model.close()
+            raise
         if self.searcher.threshold == float("inf") and not closed_set:
             notify(
                 f"{self.searcher.method} needs three people to tell a stranger, so every answer is "
@@ -84,7 +90,8 @@ class Search:
             embedder = (enrolled_with or sface()) if method.needs_network else enrolled_with
             if embedder and method.uses_network:
                 weights.require(f"the method {method.name}" if method.needs_network else store.name)
-                embedder.warm_up()
+                if not self._indexed:
+                    embedder.warm_up()
             roster = store.roster()
             if not roster.ids:
                 raise FacerecError(f"{store.name} holds nobody; add people with `facerec enroll`")
@@ -112,7 +119,7 @@ class Search:
         )
 
     def __call__(self, sources: Sequence[Source]) -> list[Answer]:
-        return self._model.run(lambda searcher: searcher.answer(sources, self._extraction))
+        return self._model.run(lambda searcher: searcher.answer(sources))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another machine gets the searcher as it is now, with no file behind it."""
@@ -126,7 +133,8 @@ class Search:
         says so. A video gives a record for each appearance.
         """
         source = recognised(as_source(image))
-        answers = self._with_videos(self([source]), USUAL_INTERVAL, frames=False)
+        photo = self._photos(iter([source])) if self._indexed else self([source])
+        answers = self._with_videos(photo, USUAL_INTERVAL, frames=False)
         return [record for answer in answers for record in answer.records]
 
     def answers(
@@ -152,10 +160,33 @@ class Search:
 
     def _photos(self, sources: Iterator[Source]) -> Iterator[Answer]:
         size = 1 if self.searcher.extractor.embedder else BATCH
+        if self._indexed:
+            for some in batched(sources, MOST_AT_ONCE):
+                yield from self._indexed_photos(some, size)
+            return
         batches = batched(map(self.workers.sendable, sources), size)
         # A cluster gets the model once for each run of batches, so a change starts a new run.
         for _, run in groupby(batches, lambda batch: self._model.generation()):
             yield from chain.from_iterable(self.workers.spread(self, run))
+
+    def _indexed_photos(self, sources: list[Source], size: int) -> Iterator[Answer]:
+        """A cluster only extracts. The faces are scored here, in batches of `size` if by pixels."""
+        searcher = self._model.current()
+        extractor, pixels = searcher.extractor, searcher.fitted.reads_pixels
+
+        def answer(photos: list[ExtractedPhoto]) -> list[Answer]:
+            def with_model(now: Searcher) -> list[Answer]:
+                if now is searcher or now.extractor == extractor:
+                    return now.decide(photos)
+                return now.answer([photo.source for photo in photos])
+
+            return self._model.run(with_model)
+
+        ready = self._extraction.photos(sources, extractor, self.workers, pixels)
+        with closing(ready):  # which saves what has been read, whatever stops the search
+            batches = batched(chain.from_iterable(ready), size)
+            for answers in self.workers.map(answer, batches) if pixels else map(answer, ready):
+                yield from answers
 
     def _with_videos(
         self, answers: Iterable[Answer], every: float, frames: bool
@@ -168,9 +199,11 @@ class Search:
             from .track import Tracker
 
             source = replace(answer.source, video=True)
-            extractor = replace(self._model.current().extractor, may_be_turned=False)
+            searcher = self._model.current()
+            extractor = replace(searcher.extractor, may_be_turned=False)
             extraction = Extraction() if frames or source.is_live else self._extraction
-            extracted = extraction.video(source, extractor, every, self.workers)
+            pixels = searcher.fitted.reads_pixels
+            extracted = extraction.video(source, extractor, every, self.workers, pixels)
             yield from appearances(
                 source, extracted, Tracker(self._model, extractor, frames), every
             )
@@ -191,6 +224,7 @@ class Search:
         return self._model.run(read)
 
     def close(self) -> None:
+        self._extraction.close()
         self._model.close()
 
     def __enter__(self) -> Self:

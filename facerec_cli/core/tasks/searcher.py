@@ -11,8 +11,8 @@ from ..inputs.images import Picture, Source, pages
 from ..methods.base import FittedMethod
 from ..scoring.decision import ERROR, NO_FACE, UNKNOWN, Policy, Record, unname_doubles
 from ..vision.extractor import FaceExtractor
-from ..vision.sample import FaceSample
-from .extraction import Extracted, Extraction
+from ..vision.sample import Extracted, FaceSample
+from .extraction import ExtractedPhoto, extract_photo
 
 
 class Answer(NamedTuple):
@@ -64,28 +64,15 @@ class Searcher:
         record.error, record.size = str(error) if error else None, size and size[::-1]
         return record
 
-    def answer(
-        self, sources: Sequence[Source], extraction: Extraction | None = None
-    ) -> list[Answer]:
+    def answer(self, sources: Sequence[Source]) -> list[Answer]:
         """For some photos, whose faces are scored in one batch."""
-        photos = [self._extract(source, extraction or Extraction()) for source in sources]
-        everyone = [face for found, _ in photos for page in found for face in page.faces]
-        scores = iter(self.fitted.score(everyone) if everyone else ())
-        return [
-            answer
-            for source, (found, error) in zip(sources, photos, strict=True)
-            for answer in self._answers(source, found, error, scores)
-        ]
+        return self.decide([extract_photo(source, self.extractor) for source in sources])
 
-    def _extract(
-        self, source: Source, extraction: Extraction
-    ) -> tuple[list[Extracted], UnreadableError | None]:
-        found: list[Extracted] = []
-        try:
-            found.extend(extraction.photo(source, self.extractor))
-        except UnreadableError as error:
-            return found, type(error)(str(error))  # a traceback would keep the pixels alive
-        return found, None
+    def decide(self, photos: Sequence[ExtractedPhoto]) -> list[Answer]:
+        """The same, for photos whose faces are extracted."""
+        everyone = [face for photo in photos for page in photo.pages for face in page.faces]
+        scores = iter(self.fitted.score(everyone) if everyone else ())
+        return [answer for photo in photos for answer in self._answers(*photo, scores)]
 
     def _answers(
         self,

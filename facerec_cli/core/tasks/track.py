@@ -13,8 +13,7 @@ from ..inputs.images import Picture, rgb
 from ..linalg import unit
 from ..methods.auto.method import mean_embedding
 from ..vision.extractor import FaceExtractor
-from ..vision.sample import SURE, FaceSample
-from .extraction import Extracted
+from ..vision.sample import SURE, Extracted, FaceSample
 from .following import FollowedModel
 from .searcher import Searcher
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays import Array, Size
-from ..inputs.images import Box
+from ..inputs.images import Box, Picture
 
 LIKELY = 0.75  # a detector's confidence that is worth acting on
 SURE = 0.86  # upside-down, covered and false faces seldom reach this confidence
@@ -47,6 +47,15 @@ class DetectedFaces(NamedTuple):
 
     whole: FaceSample | None  # the picture itself, if it may be a ready-made crop
     cuts: list[FaceSample]  # the faces cut from it, the main one first
+
+
+class Extracted(NamedTuple):
+    """The faces of one page of a photo, or of one sampled frame. It says nothing of a gallery."""
+
+    size: Size  # upright
+    faces: list[FaceSample]  # the main one first
+    time: float | None = None  # of a frame, in seconds
+    picture: Picture | None = None  # of a frame that was decoded just now
 
 
 def embeddings_of(faces: Sequence[FaceSample]) -> Array:

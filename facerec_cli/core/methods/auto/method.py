@@ -66,7 +66,11 @@ class Auto:
         )
         calibrator = Calibrator(bool(gallery.profile), regresses, len(gallery.people))
         return FittedMethod(
-            matcher.compare, calibrator.calibrate, calibrator.threshold, calibrator.components
+            matcher.compare,
+            calibrator.calibrate,
+            calibrator.threshold,
+            calibrator.components,
+            regresses,
         )
 
 
