@@ -18,6 +18,7 @@ COMMANDS = (
     "enroll",
     "identify",
     "evaluate",
+    "find",
     "group",
     "index",
     "people",

@@ -9,6 +9,7 @@ from .methods.stages import Projection as Projection
 from .parallel.threads import Workers as Workers
 from .scoring.decision import Record as Record
 from .tasks.enroll.enrolment import enroll as enroll
+from .tasks.find import find as find
 from .tasks.group.grouping import group as group
 from .tasks.identify import Search as Search
 from .tasks.identify import identify as identify

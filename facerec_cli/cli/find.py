@@ -1,0 +1,61 @@
+import os
+import sys
+from typing import Any
+
+import click
+
+from .. import core
+from ..report.text import printable
+from . import options
+from .terminal import complain, note
+
+
+@click.command("find", short_help="List the photos and videos that show some people.")
+@click.argument(
+    "names", nargs=-1, required=True, metavar="NAME...", shell_complete=options.complete_person
+)
+@click.option(
+    "--in",
+    "photos",
+    multiple=True,
+    required=True,
+    type=options.ANY_PATH,
+    metavar="PHOTOS",
+    help="A folder or a file to search. Repeatable.",
+)
+@options.model
+@click.option("--any", "any_of", is_flag=True, help="One of the people is enough.")
+@click.option(
+    "--without",
+    multiple=True,
+    metavar="NAME",
+    shell_complete=options.complete_person,
+    help="Leave out the files in which NAME is named. Repeatable.",
+)
+@click.option("-0", "--null", is_flag=True, help="End each path with NUL, for xargs -0.")
+@options.index
+@options.fpir
+@options.detector
+@options.jobs
+@options.scheduler
+def command(null: bool, jobs: int | None, scheduler: str | None, **settings: Any) -> int:
+    """Print the path of each photo or video that shows every NAME. Exit with 3
+    if there is none.
+
+    \b
+    Examples:
+      facerec find Ada Bob --in ~/Pictures -m family.facerec --index pictures.index
+      facerec find Ada --without Bob --in ~/Pictures -m family.facerec -0 | xargs -0 ls -l
+    """
+    workers, found, failed = options.workers(jobs, scheduler), False, False
+    if sys.stdout.isatty():  # a bar would be drawn over the paths
+        workers.progress = lambda results, title, total: results
+    for path, error in core.find(workers=workers, notify=note, **settings):
+        if error:
+            complain(f"{path}: {error}")
+        else:
+            line = os.fsencode(path) + b"\0" if null else printable(path).encode() + b"\n"
+            sys.stdout.buffer.write(line)
+            sys.stdout.buffer.flush()
+        found, failed = found or not error, failed or bool(error)
+    return options.NOT_MET if not found else options.SOME_UNREADABLE if failed else 0
