@@ -3,15 +3,14 @@
 import hashlib
 import io
 import os
+import re
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from threading import Lock
-from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +21,7 @@ from ..errors import FacerecError
 from . import weights
 
 CONVERTER = "openvino.tools.ovc"  # importing it sends telemetry
+OLDEST_OPENVINO = (2026, 5)  # the first that reads SFace's quantised weights
 CHECKSUM_BYTES = 32
 
 Session = Callable[[Array], Sequence[Array]]
@@ -45,10 +45,14 @@ def chosen() -> str:
         raise FacerecError(f"FACEREC_RUNTIME is '{asked}'; use {' or '.join(RUNTIMES)}")
     if asked == "opencv":
         return asked
-    if find_spec("openvino"):
-        return "openvino"
+    with _importing:
+        if _openvino():
+            return "openvino"
     if asked:
-        raise FacerecError("FACEREC_RUNTIME asks for OpenVINO; install facerec-cli[fast]")
+        raise FacerecError(
+            f"FACEREC_RUNTIME asks for OpenVINO, but {OLDEST_OPENVINO[0]}.{OLDEST_OPENVINO[1]} or "
+            "later cannot be imported; install facerec-cli[fast]"
+        )
     return "opencv"
 
 
@@ -81,7 +85,8 @@ def with_opencv(graph: Graph) -> Session:
 def with_openvino(graph: Graph) -> Session:
     """Compiling takes several times as long as loading its result, so that is cached."""
     with _importing:
-        openvino, core = _openvino()
+        openvino = _openvino()
+    core = openvino.Core()
     has_bf16 = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
     settings = {
         "INFERENCE_PRECISION_HINT": "bf16" if has_bf16 and not graph.full_precision else "f32",
@@ -113,23 +118,22 @@ _importing = Lock()
 
 
 @cache
-def _openvino() -> tuple[ModuleType, Any]:
-    """The package and a core. Its converter is loaded only if a host program asks for it."""
+def _openvino() -> Any:
+    """The package, if it is usable. Its converter is loaded only if a host program asks for it."""
     ours = "openvino" not in sys.modules
     if ours:
         sys.modules[CONVERTER] = None  # type: ignore[assignment]
     try:
         openvino = import_module("openvino")
-    except ImportError as error:
-        raise FacerecError(
-            f"OpenVINO cannot be loaded ({error}); reinstall it, or set FACEREC_RUNTIME=opencv"
-        ) from error
+    except ImportError:
+        return None
     finally:
         if ours:
             del sys.modules[CONVERTER]
     if ours:
         vars(openvino).setdefault("__getattr__", _deferred)
-    return openvino, openvino.Core()
+    version = re.findall(r"\d+", getattr(openvino, "__version__", ""))
+    return openvino if tuple(map(int, version[:2])) >= OLDEST_OPENVINO else None
 
 
 def _deferred(name: str) -> Any:

@@ -115,3 +115,12 @@ def test_yunet_is_decoded_as_opencv_decodes_it(with_weights, albums, runtime, mo
         points[:, 1] -= points[:, 0]
         assert points.reshape(-1, 14) == pytest.approx(expected[:, :14], abs=0.01)
         assert confidences == pytest.approx(expected[:, 14], abs=1e-4)
+
+
+@pytest.mark.parametrize("module", ["__version__ = '2026.4.1-1-releases'", "raise ImportError"])
+def test_an_old_or_broken_openvino_is_passed_over(plain, plain_model, tmp_path, module):
+    (tmp_path / "openvino.py").write_text(module)
+    env = {"PYTHONPATH": f"{tmp_path}:{os.environ.get('PYTHONPATH', '')}".rstrip(":")}
+    assert plain.records("info", "-m", plain_model, env=env)[0]["runtime"] == "opencv"
+    forced = env | {"FACEREC_RUNTIME": "openvino"}
+    assert "[fast]" in plain.refuses("info", "-m", plain_model, env=forced)
