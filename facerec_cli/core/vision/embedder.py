@@ -13,6 +13,7 @@ from . import weights
 from .conventions import Convention
 from .geometry import TEMPLATE, TEMPLATE_SIZE, align, rescale
 from .network import Network, UnsuitableError
+from .onnx_file import Port
 from .profile import Profile
 
 SFACE_CONVENTION = Convention("rgb", "0..255")
@@ -74,4 +75,5 @@ def embed(network: Network, convention: Convention, portraits: Sequence[Array]) 
 @cache
 def sface() -> Embedder:
     """The default network: SFace, by Zhong et al. (2021)."""
-    return Embedder(Network(weights.SFACE), SFACE_CONVENTION, Profile.shipped("sface"))
+    ports = Port("data", "float32", (1, 3, *TEMPLATE_SIZE)), Port("fc1", "float32", (1, 128))
+    return Embedder(Network(weights.SFACE, ports), SFACE_CONVENTION, Profile.shipped("sface"))

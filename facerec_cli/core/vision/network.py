@@ -30,11 +30,14 @@ class UnsuitableError(FacerecError):
 class Network:
     """Takes NCHW or NHWC, grey or colour, with any batch size. Any thread may use it.
 
-    The `file` is not read until it is needed.
+    The `file` is not read until it is needed. `ports`, its image and its embedding, are found in it
+    unless they are given.
     """
 
-    def __init__(self, file: weights.NetworkFile) -> None:
+    def __init__(self, file: weights.NetworkFile, ports: tuple[Port, Port] | None = None) -> None:
         self.file = file
+        if ports:
+            self._ports = ports
         self._sessions = InstancePool(partial(Network._load, self))
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -1,10 +1,10 @@
 """Run an ONNX network: with OpenVINO where it is installed, and with OpenCV otherwise."""
 
 import hashlib
-import io
 import os
 import re
 import sys
+import zlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
@@ -22,7 +22,7 @@ from . import weights
 
 CONVERTER = "openvino.tools.ovc"  # importing it sends telemetry
 OLDEST_OPENVINO = (2026, 5)  # the first that reads SFace's quantised weights
-CHECKSUM_BYTES = 32
+CHECKSUM_BYTES = 4
 
 Session = Callable[[Array], Sequence[Array]]
 """A loaded network, for one thread at a time: from its input to new arrays of its outputs."""
@@ -97,8 +97,10 @@ def with_openvino(graph: Graph) -> Session:
     processor = core.get_property("CPU", "FULL_DEVICE_NAME")
     key = repr((graph.file.sha256, graph[1:], settings, openvino.__version__, processor))
     path = weights.cache_folder() / "compiled" / hashlib.sha256(key.encode()).hexdigest()[:32]
+    cached = None
     try:
-        compiled = core.import_model(_read_cached(path), "CPU", settings)
+        cached = openvino.Tensor(_read_cached(path), shared_memory=True)
+        compiled = core.import_model(cached, "CPU", settings)
     except (OSError, RuntimeError):
         whole = core.read_model(weights.load(graph.file))
         # Some exporters list every weight as an input too.
@@ -110,7 +112,12 @@ def with_openvino(graph: Graph) -> Session:
         with suppress(OSError, RuntimeError):
             _write_cached(path, compiled.export_model().getvalue())
     request = compiled.create_infer_request()
-    return lambda tensor: request.infer(tensor, share_inputs=True).to_tuple()
+
+    # The compiled network may point into `cached`, so the session has to keep that alive.
+    def run(tensor: Array, kept_alive: object = cached) -> Sequence[Array]:
+        return request.infer(tensor, share_inputs=True).to_tuple()
+
+    return run
 
 
 RUNTIMES = {"openvino": with_openvino, "opencv": with_opencv}
@@ -144,16 +151,20 @@ def _deferred(name: str) -> Any:
     return import_module("openvino.tools") if name == "tools" else converter.convert_model
 
 
-def _read_cached(path: Path) -> io.BytesIO:
+def _read_cached(path: Path) -> Array:
     """The checksum rejects a file that is damaged, or that another process is still writing."""
-    with path.open("rb", buffering=0) as file:
-        checksum, content = file.read(CHECKSUM_BYTES), file.read()
-    if hashlib.sha256(content).digest() != checksum:
+    stored = np.fromfile(path, np.uint8)
+    content, checksum = stored[:-CHECKSUM_BYTES], stored[-CHECKSUM_BYTES:]
+    if _checksum(content.data) != checksum.tobytes() or not len(content):
         raise OSError(f"{path} is incomplete")
-    return io.BytesIO(content)
+    return content
 
 
 def _write_cached(path: Path, content: bytes) -> None:
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
     with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.writelines([hashlib.sha256(content).digest(), content])
+        file.writelines([content, _checksum(content)])
+
+
+def _checksum(content: bytes | memoryview) -> bytes:
+    return zlib.crc32(content).to_bytes(CHECKSUM_BYTES)
