@@ -148,6 +148,7 @@ class _Run:
         self._remembered: dict[str, ProbeImage] | None = (
             {} if len(self.evaluation.splits) > 1 else None
         )
+        self._caveats: dict[str, None] = {}
         self._absent: set[str] = set()
         self._leaked: set[str] = set()
         sets = dict.fromkeys(name for split in self.evaluation.splits for name in split.probes)
@@ -168,6 +169,8 @@ class _Run:
                 self.extractor, embedder=embedder, alignment=gallery.alignment, main_only=True
             )
             fitted = method.load(gallery, method.fit(gallery, self.workers))
+            if fitted.caveat:
+                self._caveats[f"{method.name} {fitted.caveat}"] = None
             searchers.append(Searcher(method.name, gallery.people, extractor, fitted, self.policy))
         self.evaluation.searcher = searchers[0]
         enrolled = {self._loader.hashes.get(photo.path) for photo in split.gallery}
@@ -218,15 +221,7 @@ class _Run:
                 listed = ", ".join(sorted(items)[:3]) + (", ..." if len(items) > 3 else "")
                 evaluation.notes.append(f"{counted(len(items), one, many)} {what}: {listed}")
         if not self.policy.closed_set:
-            mute = {
-                r.method
-                for r in evaluation.results
-                if any(math.isinf(o.threshold) for o in r.outcomes)
-            }
-            evaluation.notes += [
-                f"{m} needs three people to tell a stranger, so it names nobody"
-                for m in sorted(mute)
-            ]
+            evaluation.notes += self._caveats
 
 
 def _outcome(

@@ -66,6 +66,7 @@ class FittedMethod(Generic[Raw]):
     threshold: Callable[[float], float]  # for an FPIR; infinite if it cannot tell a stranger
     components: Callable[[Raw, list[str]], list[ComponentView]] = no_components  # of one face
     reads_pixels: bool = True  # of the faces; an index keeps them only for a method that does
+    caveat: str = ""  # why it will name few people or none, in words that follow its name
 
     def score(self, faces: Sequence[FaceSample]) -> Array:
         """Faces x people. A stranger scores above s against a person about once in eˢ times."""

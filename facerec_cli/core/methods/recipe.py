@@ -1,6 +1,5 @@
 """A method as features, an optional projection and a classifier."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from functools import partial
@@ -9,16 +8,18 @@ import numpy as np
 
 from ..arrays import Array, Arrays, nest, part_of
 from ..errors import UnfitError, counted
-from ..parallel.threads import Workers, batched
+from ..parallel.threads import Workers
 from ..scoring.calibration import CohortCalibrator
-from ..scoring.normalisation import FEWEST_TO_COMPARE, ImpostorPrior
+from ..scoring.margin import MarginCalibrator, shipped_tail
+from ..scoring.normalisation import ImpostorPrior
 from ..vision.alignment import Alignment
 from ..vision.sample import FaceSample
+from . import leave_out
 from .base import FittedMethod, Gallery, State
 from .classifiers.centre import MeanCosine
 from .stages import Classifier, Features, Projection, Stage
 
-CALIBRATION_FACES = 128
+MOST_RANK = 16  # photos beyond this fit a stranger no better
 MOST_VALUES = 250_000_000  # features of the whole gallery: a gigabyte
 
 
@@ -53,6 +54,11 @@ class Recipe:
     needs_network = uses_network
 
     @property
+    def scores_people_apart(self) -> bool:
+        """Whether leaving one person out leaves the scores for the others as they are."""
+        return not self.projection and self.classifier.fits_people_apart
+
+    @property
     def spec(self) -> str:
         """In full, with every setting, so that it means the same if a default changes."""
         names = self.stage_names or "+".join(type(stage).__name__ for stage in self.stages)
@@ -83,53 +89,70 @@ class Recipe:
             return album
 
         albums = list(workers.map(describe, range(len(gallery.people))))
-        projected: Arrays = {}
-        if self.projection:
-            if sum(map(len, albums)) > 2 * self.projection.needs.most_faces:
-                raise UnfitError(f"{self.name} has too many samples to project; use shift=0")
-            projected = self.projection.fit(albums)
-            albums = [self.projection.apply(projected, album) for album in albums]
-        fitted = self.classifier.fit(albums)
-        scores, own = self._score_as_strangers(fitted, albums, workers)
-        photos = np.minimum([len(album) for album in albums], 16)
-        calibration = CohortCalibrator.fit(scores, own, photos, self._prior(gallery))
-        return State(
-            nest(features=learned, projection=projected, classifier=fitted, calibration=calibration)
-        )
+        if self.projection and sum(map(len, albums)) > 2 * self.projection.needs.most_faces:
+            raise UnfitError(f"{self.name} has too many samples to project; use shift=0")
+        state = self._fit_samples(albums)
+        searches = self._search_as_strangers(state, albums, gallery.photos, workers)
+        photos = np.minimum([len(album) for album in albums], MOST_RANK)
+        if prior := self._prior(gallery):
+            calibration = CohortCalibrator.fit(searches, photos, prior)
+        else:
+            calibration = MarginCalibrator.fit(searches, photos)
+        return State(state | nest(features=learned, calibration=calibration))
 
     def load(self, gallery: Gallery, state: State) -> FittedMethod[Array]:
-        margin = sum(stage.threshold_margin for stage in self.stages)
-        calibrator = CohortCalibrator(
-            part_of(state.arrays, "calibration"), self._prior(gallery), margin
-        )
+        measured, tail = part_of(state.arrays, "calibration"), shipped_tail()
+        width = tail.width(gallery.alignment.crops, self.scores_people_apart)
         compare = partial(self._compare, state.arrays, gallery.alignment)
-        return FittedMethod(compare, calibrator.calibrate, calibrator.threshold)
+        if prior := self._prior(gallery):
+            cohort = CohortCalibrator(measured, prior)
+            return FittedMethod(compare, cohort.calibrate, cohort.threshold)
+        margin = MarginCalibrator(measured, width, tail.narrowing)
+        caveat = self._caveat(gallery, margin)
+        return FittedMethod(compare, margin.calibrate, margin.threshold, caveat=caveat)
+
+    def _caveat(self, gallery: Gallery, margin: MarginCalibrator) -> str:
+        if not margin.has_unit:
+            return "needs three people to tell a stranger, so every answer is unknown"
+        if len(gallery.people) < 5:
+            return "can seldom tell a stranger from fewer than five people, so it names few"
+        if not (gallery.alignment.crops or self.uses_network):
+            return "is made for aligned crops, and names few people in photos"
+        return ""
+
+    def _fit_samples(self, albums: list[Array]) -> Arrays:
+        """The stages that follow the features."""
+        projected: Arrays = {}
+        if self.projection:
+            projected = self.projection.fit(albums)
+            albums = [self.projection.apply(projected, album) for album in albums]
+        return nest(projection=projected, classifier=self.classifier.fit(albums))
+
+    def _score_samples(self, state: Arrays, x: Array) -> Array:
+        if self.projection:
+            x = self.projection.apply(part_of(state, "projection"), x)
+        scores = self.classifier.score(part_of(state, "classifier"), x)
+        return self.classifier.stabilise(scores.astype(float))
 
     def _compare(self, state: Arrays, alignment: Alignment, faces: Sequence[FaceSample]) -> Array:
         x = self.features.extract(part_of(state, "features"), faces, alignment)
-        if self.projection:
-            x = self.projection.apply(part_of(state, "projection"), x)
-        return self.classifier.score(part_of(state, "classifier"), x)
+        return self._score_samples(state, x)
 
     def _prior(self, gallery: Gallery) -> ImpostorPrior | None:
         """What strangers score is known beforehand only for the network's own cosines."""
         plain = self.uses_network and not self.projection and type(self.classifier) is MeanCosine
         return ImpostorPrior(*gallery.profile.impostor_prior) if plain and gallery.profile else None
 
-    def _score_as_strangers(
-        self, fitted: Arrays, albums: list[Array], workers: Workers
-    ) -> tuple[Array, Array]:
-        """Some gallery faces' scores with their own person left out, and who that is."""
-        if len(albums) < FEWEST_TO_COMPARE:
-            return np.zeros((0, len(albums))), np.zeros(0, int)
-        # One photo of each person in turn, in an order that owes nothing to their names.
-        order = sorted(range(len(albums)), key=lambda p: np.round(albums[p][0].sum(), 2))
-        order = order[:: math.ceil(len(order) / CALIBRATION_FACES)]
-        turns = range(CALIBRATION_FACES // len(order))
-        picks = [(p, turn) for turn in turns for p in order if turn < len(albums[p])]
+    def _search_as_strangers(
+        self, state: Arrays, albums: list[Array], photos: list[int], workers: Workers
+    ) -> Array:
+        """Features are not learned again: a few filters or words cannot favour one person."""
 
-        def search(batch: list[tuple[int, int]]) -> Array:
-            x = np.array([albums[person][turn] for person, turn in batch])
-            return self.classifier.score_as_strangers(fitted, x, np.array(batch)[:, 0])
+        def refit(places: list[int]) -> leave_out.Scorer:
+            self.check([photos[place] for place in places])
+            return partial(self._score_samples, self._fit_samples([albums[p] for p in places]))
 
-        return np.concatenate(list(workers.map(search, batched(picks, 32)))), np.array(picks)[:, 0]
+        if self.scores_people_apart:
+            score = partial(self._score_samples, state)
+            return leave_out.without_own_score(albums, photos, score, workers)
+        return leave_out.by_refitting(albums, photos, refit)

@@ -41,9 +41,6 @@ class Stage:
     """One step of a recipe."""
 
     needs: ClassVar[Needs] = Needs()
-    # The share by which thresholds rise. A stage that learns from the gallery's faces finds them
-    # easier to reject than real strangers. `benchmarks/methods.py` checks these.
-    threshold_margin: ClassVar[float] = 0.0
 
 
 @dataclass(frozen=True)
@@ -74,7 +71,6 @@ class Projection(Stage):
     """A map between features and classifier. `fit` takes one album for each person."""
 
     needs: ClassVar[Needs] = Needs(most_faces=5_000)
-    threshold_margin: ClassVar[float] = 0.5
 
     def fit(self, albums: Sequence[Array]) -> Arrays:
         raise NotImplementedError
@@ -94,6 +90,7 @@ class Classifier(Stage):
 
     needs_image: ClassVar[bool] = False
     regresses: ClassVar[bool] = True
+    fits_people_apart: ClassVar[bool] = False  # so leaving someone out needs no new fit
     people_axis: ClassVar[int] = 0  # of its arrays, if each person is fitted apart
 
     def fit(self, albums: Sequence[Array]) -> Arrays:
@@ -103,6 +100,9 @@ class Classifier(Stage):
         """Probes x people; higher is better."""
         raise NotImplementedError
 
-    def score_as_strangers(self, state: Arrays, x: Array, own: Array) -> Array:
-        """As `score`, were each probe's `own` person not enrolled. That column is ignored."""
-        return self.score(state, x)
+    def stabilise(self, scores: Array) -> Array:
+        """The scores in the same order, on a scale where strangers' spread alike at any level.
+
+        The log of a distance is such a scale, so by default nothing changes.
+        """
+        return scores

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array, Arrays
-from .normalisation import FEWEST_TO_COMPARE, ImpostorPrior, sample_count_bias, t_norm
+from .margin import sample_count_bias
+from .normalisation import ImpostorPrior, t_norm
 
 USUAL_FPIR = 0.01
 
@@ -36,33 +37,27 @@ GENERAL_THRESHOLDS = ThresholdModel.line(-0.5, 1.25)  # real tails are heavier t
 
 
 class CohortCalibrator(NamedTuple):
-    """For any classifier: its scores are T-normed, and its threshold comes from the gallery."""
+    """T-norms scores with a known prior, and takes their threshold from the gallery."""
 
     state: Arrays
-    prior: ImpostorPrior | None
-    threshold_margin: float  # the share by which thresholds rise
+    prior: ImpostorPrior
 
     @staticmethod
-    def fit(scores: Array, own: Array, photos: Array, prior: ImpostorPrior | None) -> Arrays:
-        """From gallery faces x people `scores`, each one's `own` person, and all `photos`."""
+    def fit(searches: Array, photos: Array, prior: ImpostorPrior) -> Arrays:
+        """`searches` is gallery faces x people, with NaN for each face's own person."""
         bias, thresholds = np.zeros(len(photos)), GENERAL_THRESHOLDS
-        if len(photos) >= FEWEST_TO_COMPARE:
-            bias = sample_count_bias(scores, own, photos)
-            others = np.arange(len(photos)) != own[:, None]  # without them, a face is a stranger's
-            strangers = (scores - bias)[others].reshape(len(scores), -1)
-            if prior or strangers.shape[1] >= FEWEST_TO_COMPARE:
-                thresholds = fit_thresholds(t_norm(strangers, prior))
+        if len(searches):
+            bias = sample_count_bias(searches, photos)
+            strangers = (searches - bias)[~np.isnan(searches)].reshape(len(searches), -1)
+            thresholds = fit_thresholds(t_norm(strangers, prior))
         return {"bias": bias, "thresholds": np.array(thresholds)}
 
     def calibrate(self, raw: Array) -> Array:
         return t_norm(raw - self.state["bias"], self.prior)
 
     def threshold(self, fpir: float) -> float:
-        people = len(self.state["bias"])
-        if self.prior is None and people < FEWEST_TO_COMPARE:
-            return math.inf
         models = GENERAL_THRESHOLDS, ThresholdModel(*self.state["thresholds"].tolist())
-        return (1 + self.threshold_margin) * max(each.threshold(fpir, people) for each in models)
+        return max(each.threshold(fpir, len(self.state["bias"])) for each in models)
 
 
 def fit_thresholds(normalised: Array) -> ThresholdModel:

@@ -12,8 +12,6 @@ import numpy as np
 
 from ..arrays import Array
 
-FEWEST_TO_COMPARE = 3
-
 
 class ImpostorPrior(NamedTuple):
     """What strangers score, known beforehand, and how many people in a cohort each is worth."""
@@ -35,21 +33,11 @@ def cohort(scores: Array, prior: ImpostorPrior) -> tuple[Array, Array]:
     return mean, np.sqrt(spread / (max(others - 1, 0) + prior.deviation_weight))
 
 
-def t_norm(scores: Array, prior: ImpostorPrior | None = None) -> Array:
-    """Probes x people. With no prior this is Grubbs's test for one outlier."""
-    if prior is not None:
-        mean, _ = cohort(scores, prior)
-        # The prior stands as a floor: only a cohort that scores higher than usual is believed.
-        z = (scores - np.maximum(mean, prior.mean)) / prior.deviation
-    elif scores.shape[1] < FEWEST_TO_COMPARE:
-        z = scores - scores.mean(axis=1, keepdims=True)
-    else:
-        mean, deviation = cohort(scores, ImpostorPrior(0, 0, 0, 0))
-        freedom = scores.shape[1] - 2
-        t = (scores - mean) / (deviation * math.sqrt(1 + 1 / (freedom + 1)))
-        # Wallace's approximation (1959) takes Student's t to the normal deviate as rare.
-        z = np.sign(t) * np.sqrt(freedom * np.log1p(t * t / freedom))
-        z *= (8 * freedom + 1) / (8 * freedom + 3)
+def t_norm(scores: Array, prior: ImpostorPrior) -> Array:
+    """Probes x people."""
+    mean, _ = cohort(scores, prior)
+    # The prior stands as a floor: only a cohort that scores higher than usual is believed.
+    z = (scores - np.maximum(mean, prior.mean)) / prior.deviation
     return np.interp(z, *_normal_tail())
 
 
@@ -57,15 +45,3 @@ def t_norm(scores: Array, prior: ImpostorPrior | None = None) -> Array:
 def _normal_tail() -> tuple[Array, Array]:
     z = np.linspace(-8, 37, 901)
     return z, -np.log([math.erfc(value / math.sqrt(2)) / 2 for value in z])
-
-
-def sample_count_bias(scores: Array, own: Array, photos: Array) -> Array:
-    """How much better each person fits strangers for having more photos than the others."""
-    others = np.arange(scores.shape[1]) != own[:, None]
-    size = np.broadcast_to(np.log(photos), scores.shape)
-
-    def centred(x: Array) -> Array:
-        return others * (x - (x * others).sum(axis=1, keepdims=True) / (scores.shape[1] - 1))
-
-    gain = np.sum(centred(scores) * centred(size)) / (np.sum(centred(size) ** 2) + 1.0)
-    return max(gain, 0.0) * np.log(photos / photos.min())

@@ -67,11 +67,8 @@ class Search:
         except BaseException:
             self._model.close()
             raise
-        if self.searcher.threshold == float("inf") and not closed_set:
-            notify(
-                f"{self.searcher.method} needs three people to tell a stranger, so every answer is "
-                "unknown; use the method auto, or --closed-set"
-            )
+        if (caveat := self.searcher.fitted.caveat) and not closed_set:
+            notify(f"{self.searcher.method} {caveat}; use the method auto, or --closed-set")
 
     @property
     def searcher(self) -> Searcher:

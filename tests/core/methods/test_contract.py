@@ -72,7 +72,7 @@ def test_contract(spec, request, monkeypatch):
 
 
 def test_every_method_is_stored_and_answers_as_in_evaluate(plain, tmp_path):
-    folder, model = make_gallery(tmp_path / "g"), tmp_path / "m"
+    folder, model = make_gallery(tmp_path / "g", PEOPLE), tmp_path / "m"
     plain("enroll", folder, "-m", model, "--method", "all")
     assert len(plain.records("info", "-m", model)[0]["methods"]) == len(METHODS)
     for record in plain.records("evaluate", folder, PROBES, "--method", "all"):

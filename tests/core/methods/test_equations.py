@@ -62,7 +62,7 @@ def test_lrc_is_e21_and_rr_is_e27(penalty):
 
 def test_special_cases_rank_as_lrc():
     lrc = scores(Regression())
-    assert np.array_equal(scores(Generalised()).argsort(), lrc.argsort())
+    assert scores(Generalised()) == pytest.approx(lrc, abs=1e-3)
     assert scores(Huber(gamma=1e9)) == pytest.approx(lrc, abs=1e-3)
     urc = Urc(keep=1)
     rotated = scores(Regression(), [projected(urc, album) for album in ALBUMS], projected(urc))
@@ -102,9 +102,9 @@ def test_glrc_is_e49_to_e55():
     r = distances(np.ones(3)).sum(axis=0)
     d = r.sum() / r * distances(r.sum() / r)
     grade = (1 / (1 + (d / d.mean(axis=0)) ** 2)).mean(axis=1)
-    assert 1 / (1 + np.exp(-scores(Generalised(), albums, probe)[0])) == pytest.approx(
-        grade, abs=1e-3
-    )
+    glrc = Generalised()
+    assert glrc.grades(glrc.fit(albums), probe)[0][0] == pytest.approx(grade, abs=1e-3)
+    assert np.array_equal(scores(glrc, albums, probe)[0].argsort(), grade.argsort())
 
 
 def test_rlrc_agrees_with_statsmodels():

@@ -33,6 +33,6 @@ def test_format_1_is_searched_as_it_is_and_migrated_by_a_write(request, tmp_path
     run("rename", "s10", "Bob", "-m", model)
     run("rename", "Bob", "s10", "-m", model)
     check(2)
-    assert run("identify", probes[0], "-m", model, "--method=lrc").stderr == ""
+    assert run("identify", probes[0], "-m", model, "--method=lrc", "--closed-set").stderr == ""
     run("enroll", make_gallery(tmp_path / "g", ["s5", "s6", "s16"], photos=2), "-m", model)
     assert set(run.people(model)) == {*PEOPLE, "s16"}

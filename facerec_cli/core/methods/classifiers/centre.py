@@ -15,6 +15,7 @@ from ..stages import Classifier, Needs
 class MeanCosine(Classifier):
     needs: ClassVar[Needs] = Needs(most_faces=10_000_000)
     regresses: ClassVar[bool] = False
+    fits_people_apart: ClassVar[bool] = True
 
     def fit(self, albums: Sequence[Array]) -> Arrays:
         return {"centres": unit(np.array([rows(album).mean(axis=0) for album in albums]))}

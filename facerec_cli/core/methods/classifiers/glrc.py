@@ -7,9 +7,9 @@ from typing import ClassVar
 import numpy as np
 
 from ...arrays import Array, Arrays
-from ...linalg import LEAST_ERROR
-from ..stages import Classifier, setting
-from .lrc import bases, coefficients, rank_setting
+from ...linalg import LEAST_ERROR, TINY
+from ..stages import setting
+from .lrc import Regressor, bases, coefficients, rank_setting
 
 EPSILON = 1e-6
 
@@ -21,7 +21,7 @@ def _channels(x: Array, leading: int) -> Array:
 
 
 @dataclass(frozen=True)
-class Generalised(Classifier):
+class Generalised(Regressor):
     needs_image: ClassVar[bool] = True
     fuzziness: float = setting(2.0, 0.1, 20)  # t of E55
     rank: int = rank_setting()
@@ -32,6 +32,12 @@ class Generalised(Classifier):
         return {"x": x, "gram": x.astype(np.float64) @ x.swapaxes(2, 3)}
 
     def score(self, state: Arrays, x: Array) -> Array:
+        """The grade as minus the log of a residual, which for a grey image is that of `lrc`."""
+        grade, residual = self.grades(state, x)
+        return np.log((grade + TINY) / (1 - grade + TINY)) / self.fuzziness - np.log(residual)
+
+    def grades(self, state: Arrays, x: Array) -> tuple[Array, Array]:
+        """Probes x people membership grades (E55), and each probe's mean residual."""
         y, gram = _channels(x, 1), state["gram"]
         moments = np.array([coefficients(*pair) for pair in zip(state["x"], y, strict=True)])
         steady = 1e-9 * np.eye(gram.shape[-1])
@@ -46,7 +52,8 @@ class Generalised(Classifier):
 
         r = distances(np.ones(y.shape[:2])).sum(axis=2)  # E49, E50
         alpha = r.sum(axis=0) / (r + EPSILON)  # E51
-        d = alpha[..., None] * distances(alpha)
+        residuals = distances(alpha)
+        d = alpha[..., None] * residuals
         relative = d / (d.mean(axis=2, keepdims=True) + EPSILON)
         grade = (1 / (1 + relative**self.fuzziness)).mean(axis=0)  # E55
-        return np.log(grade + 1e-12) - np.log(1 - grade + 1e-12)
+        return grade, residuals.mean(axis=(0, 2))[:, None]

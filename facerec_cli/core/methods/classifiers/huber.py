@@ -1,7 +1,6 @@
 """Robust linear regression classification (E24–E25), with Huber's loss read per pixel."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -13,7 +12,6 @@ from .weighted import Refit, Reweighted
 
 @dataclass(frozen=True)
 class Huber(Reweighted):
-    threshold_margin: ClassVar[float] = 0.15
     # γ of E25, in the probe's RMS. Scaled by the residuals instead, it would take the lit half
     # of a shadowed face for outliers.
     gamma: float = setting(0.6, 0.001, 1e9)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -27,7 +27,19 @@ def coefficients(basis: Array, y: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Regression(Classifier):
+class Regressor(Classifier):
+    """A classifier whose score is minus the log of a residual, for a probe of unit norm."""
+
+    fits_people_apart: ClassVar[bool] = True
+
+    def stabilise(self, scores: Array) -> Array:
+        """Fisher's z of the correlation between the probe and its fit."""
+        correlation = np.sqrt(-np.expm1(-2 * np.abs(scores)))
+        return scores + np.sign(scores) * np.log1p(correlation)
+
+
+@dataclass(frozen=True)
+class Regression(Regressor):
     penalty: float = setting(0.0, 0, 1e3)  # λ of E26, for samples of unit norm
     rank: int = rank_setting()
 

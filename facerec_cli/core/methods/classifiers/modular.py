@@ -13,14 +13,14 @@ import numpy as np
 from ...arrays import Array, Arrays, Size, single
 from ...errors import FacerecError
 from ...linalg import closeness, condense, stack_named
-from ..stages import Classifier, setting
-from .lrc import rank_setting
+from ..stages import setting
+from .lrc import Regressor, rank_setting
 
 FLAT = 1e-4  # of the image's mean energy in a block; everyone would fit such a block perfectly
 
 
 @dataclass(frozen=True)
-class Modular(Classifier):
+class Modular(Regressor):
     needs_image: ClassVar[bool] = True
     people_axis: ClassVar[int] = 1
     grid: Size = setting(Size(8, 7), 1, 32)

@@ -14,6 +14,7 @@ from ..stages import Classifier, choice
 @dataclass(frozen=True)
 class Nearest(Classifier):
     regresses: ClassVar[bool] = False
+    fits_people_apart: ClassVar[bool] = True
     metric: str = choice("l2", "l1", "linf", "cosine")
 
     def fit(self, albums: Sequence[Array]) -> Arrays:

@@ -12,8 +12,8 @@ import numpy as np
 
 from ...arrays import Array, Arrays
 from ...linalg import TINY, closeness, condense, owners, rows, span, unit
-from ..stages import Classifier, Needs, setting
-from .lrc import rank_setting
+from ..stages import Needs, setting
+from .lrc import Regressor, rank_setting
 
 # These set how fast ADMM converges, not where.
 RELAXATION = 1.7
@@ -22,9 +22,9 @@ ERROR_UNIT = 0.3
 
 
 @dataclass(frozen=True)
-class Sparse(Classifier):
+class Sparse(Regressor):
     needs: ClassVar[Needs] = Needs(people=2, most_faces=5_000)
-    threshold_margin: ClassVar[float] = 0.7
+    fits_people_apart: ClassVar[bool] = False
     iterations: int = setting(30, 1, 100_000)
     error: float = setting(3.0, 0.001, 1e3)  # the weight of |e|₁
     rank: int = rank_setting()
@@ -41,7 +41,7 @@ class Sparse(Classifier):
             "gain": 1 / (strengths**2 + ERROR_UNIT**2),
         }
 
-    def code(self, state: Arrays, y: Array, allowed: Array | float = 1.0) -> tuple[Array, Array]:
+    def code(self, state: Arrays, y: Array) -> tuple[Array, Array]:
         """x and e for each probe, by ADMM: project onto the constraint, then shrink."""
         basis, coordinates = state["basis"], state["coordinates"]
         bound = STEP * ERROR_UNIT * self.error
@@ -56,22 +56,16 @@ class Sparse(Classifier):
             on_e = free_e + (gap + (ERROR_UNIT**2 * pull - inside) @ basis) / ERROR_UNIT
             mixed_x = dual_x + x + RELAXATION * (on_x - x)
             mixed_e = dual_e + e + RELAXATION * (on_e - e)
-            x = (mixed_x - np.clip(mixed_x, -STEP, STEP)) * allowed
+            x = mixed_x - np.clip(mixed_x, -STEP, STEP)
             dual_x, dual_e = mixed_x - x, np.clip(mixed_e, -bound, bound)
             e = mixed_e - dual_e
         return x, ERROR_UNIT * e
 
     def score(self, state: Arrays, x: Array) -> Array:
-        return self._score(state, x, 1.0)
-
-    def score_as_strangers(self, state: Arrays, x: Array, own: Array) -> Array:
-        return self._score(state, x, (state["owners"] != own[:, None]).astype(np.float32))
-
-    def _score(self, state: Arrays, probes: Array, allowed: Array | float) -> Array:
-        x, _ = self.code(state, unit(rows(probes)), allowed)
-        clean = x @ state["atoms"]  # y − e
+        code, _ = self.code(state, unit(rows(x)))
+        clean = code @ state["atoms"]  # y − e
         energy = np.vecdot(clean, clean) + TINY
         edges = np.flatnonzero(np.diff(state["owners"])) + 1
-        parts = zip(np.split(x, edges, axis=1), np.split(state["atoms"], edges), strict=True)
+        parts = zip(np.split(code, edges, axis=1), np.split(state["atoms"], edges), strict=True)
         residuals = (clean - own @ atoms for own, atoms in parts)
         return closeness(np.array([(np.vecdot(r, r) + TINY) / energy for r in residuals])).T

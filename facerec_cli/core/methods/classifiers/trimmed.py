@@ -33,6 +33,10 @@ class Trimmed(Reweighted):
     def judge(self, refit: Refit, y: Array, shape: tuple[int, ...]) -> Array:
         return closeness(self.residuals(refit, y, shape)[1])
 
+    def stabilise(self, scores: Array) -> Array:
+        """Fisher's z, for a residual that is measured against the fit and not the probe."""
+        return np.arcsinh(np.exp(scores))
+
     def residuals(self, refit: Refit, y: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
         """The errors of the best fit, and its misfit."""
         best, least = y, np.array(np.inf, np.float32)

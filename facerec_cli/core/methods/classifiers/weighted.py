@@ -10,8 +10,7 @@ import numpy as np
 
 from ...arrays import Array, Arrays
 from ...linalg import rows, unit
-from ..stages import Classifier
-from .lrc import bases, rank_setting
+from .lrc import Regressor, bases, rank_setting
 
 CHUNK = 120_000  # values worked on at once, so that they stay in the processor's cache
 
@@ -19,7 +18,7 @@ Refit = Callable[[Array], Array]  # from weights to the residuals y − Xβ
 
 
 @dataclass(frozen=True)
-class Reweighted(Classifier):
+class Reweighted(Regressor):
     """A regression that looks at its own residuals and fits again."""
 
     rank: int = rank_setting()

@@ -65,7 +65,6 @@ def _scatters(albums: Sequence[Array], filters: Array) -> tuple[Array, Array]:
 @dataclass(frozen=True)
 class Learned(GreyFeatures):
     needs: ClassVar[Needs] = Needs(people=2, photos=2, most_faces=5_000)
-    threshold_margin: ClassVar[float] = 0.4
     size: Size = image_size(30, 30)
     l1: int = setting(3, 1, 9)
     l2: int = setting(3, 1, 8)

@@ -20,7 +20,6 @@ def _squared_distances(a: Array, b: Array) -> Array:
 @dataclass(frozen=True)
 class KernelPca(Pca):
     needs: ClassVar[Needs] = Needs(most_faces=3_000)
-    threshold_margin: ClassVar[float] = 0.4
     kernel: str = choice("gaussian", "linear")
     width: float = setting(1.0, 0.01, 100)  # σ, in median distances between gallery faces
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar
 
 import numpy as np
 
@@ -14,7 +13,6 @@ from ..stages import Projection, setting
 
 @dataclass(frozen=True)
 class Pca(Projection):
-    threshold_margin: ClassVar[float] = 0.2
     dims: int = setting(400, 1, 5_000)
     centred: bool = True
 
@@ -32,7 +30,6 @@ class Pca(Projection):
 
 @dataclass(frozen=True)
 class Ipcr(Projection):
-    threshold_margin: ClassVar[float] = 0.65
     drop: int = setting(1, 0, 100)  # n of E28: these components mostly follow the lighting
 
     def fit(self, albums: Sequence[Array]) -> Arrays:

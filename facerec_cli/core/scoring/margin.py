@@ -1,0 +1,128 @@
+"""Calibrate any classifier by its margin: how far the best person stands above the others.
+
+The gallery gives the unit: the mean margin of its own faces, each searched for with its person not
+enrolled. A stranger's margin in that unit has much the same tail for every method and population.
+`MarginTail` holds that tail, fitted beforehand.
+"""
+
+import json
+import math
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Array, Arrays
+
+TAIL_FILE = Path(__file__).with_name("margin_tail.json")
+FEWEST_PEOPLE = 3  # with one left out, two remain to be compared
+MOST_FREEDOM = 20  # a larger gallery fixes its unit better, but lookalikes keep the tail heavy
+LEAST_UNIT = 1e-3  # a margin below this is rounding noise
+USUAL_SHORTFALL = 0.5  # units by which faces like the gallery's may fit everyone worse
+
+
+class MarginTail(NamedTuple):
+    """The width of strangers' margins in the gallery's unit, and how hard probes narrow it."""
+
+    apart: float  # for crops, where each person is fitted alone
+    jointly: float  # for crops, where a stage learns from everyone together
+    photos: float  # wider: a gallery of photos mixes ages and sources, which its unit cannot show
+    narrowing: float  # the hardest probes' margins are 1 + this times smaller
+
+    def width(self, crops: bool, apart: bool) -> float:
+        """For a gallery of `crops` or photos, and a recipe that fits people `apart` or not."""
+        return (self.apart if apart else self.jointly) if crops else self.photos
+
+
+@cache
+def shipped_tail() -> MarginTail:
+    """As `benchmarks/fit_margin.py` fitted it."""
+    return MarginTail(**json.loads(TAIL_FILE.read_text("utf-8"))["tail"])
+
+
+class MarginCalibrator(NamedTuple):
+    """From a classifier's scores to nats. `state` is what `fit` returned."""
+
+    state: Arrays
+    width: float
+    narrowing: float
+
+    @staticmethod
+    def fit(searches: Array, photos: Array) -> Arrays:
+        """Measure a gallery whose people have these numbers of `photos`.
+
+        `searches` is gallery faces x people, with NaN for those who were not enrolled in that
+        search. With no searches the unit is NaN, and nobody can be named.
+        """
+        if not len(searches):
+            return {"bias": np.zeros(len(photos)), "unit": np.array(np.nan), "level": np.array(0.0)}
+        bias = sample_count_bias(searches, photos)
+        rows = [row[None, ~np.isnan(row)] for row in searches - bias]
+        margins, levels = zip(*map(_margins, rows), strict=True)
+        unit = max(float(np.mean([margin.max() for margin in margins])), LEAST_UNIT)
+        return {"bias": bias, "unit": np.array(unit), "level": np.array(np.mean(levels))}
+
+    @property
+    def has_unit(self) -> bool:
+        """Whether the gallery could be measured."""
+        return not np.isnan(self.state["unit"])
+
+    def measure(self, scores: Array) -> tuple[Array, Array]:
+        """Probes x people margins in the gallery's unit, and probes x 1 hardness from 0 to 1.
+
+        A shadow or a cover makes everyone fit worse than the gallery's own faces do, and that
+        draws the scores together.
+        """
+        margins, level = _margins(scores - self.state["bias"])
+        if not self.has_unit:
+            return margins, np.zeros_like(level)
+        unit = self.state["unit"]
+        shortfall = np.maximum((self.state["level"] - level) / unit - USUAL_SHORTFALL, 0)
+        return margins / unit, shortfall / (1 + shortfall)
+
+    def calibrate(self, scores: Array) -> Array:
+        """Probes x people, in the same order of people as the scores less their bias."""
+        margins, hardness = self.measure(scores)
+        return nats(margins * (1 + self.narrowing * hardness) / self.width, scores.shape[1])
+
+    def threshold(self, fpir: float) -> float:
+        """The score that a share `fpir` of strangers reach against anyone."""
+        return math.log(len(self.state["bias"]) / fpir) if self.has_unit else math.inf
+
+
+def freedom(people: int) -> int:
+    """The degrees of freedom with which a gallery of this size measures its unit."""
+    return min(max(people - 2, 1), MOST_FREEDOM)
+
+
+def nats(margins: Array, people: int) -> Array:
+    """From margins in widths, whose tail is Rayleigh's with an uncertain scale.
+
+    The best of all `people` exceeds m with probability (1 + m²/ν)^(-ν/2), and a given one of them
+    as many times more rarely. Below zero the score only keeps the order.
+    """
+    nu = freedom(people)
+    rarity = nu / 2 * np.log1p(np.maximum(margins, 0) ** 2 / nu)
+    return rarity + math.log(people) / (1 - np.minimum(margins, 0))
+
+
+def _margins(scores: Array) -> tuple[Array, Array]:
+    """Each score above a bar, and the level: the mean score of everyone but the best.
+
+    The bar is halfway from the level to the runner-up, as a face that resembles two people is
+    likely to be neither.
+    """
+    if scores.shape[1] == 1:
+        return np.zeros_like(scores), scores
+    ranked = np.partition(scores, -2, axis=1)
+    level = ranked[:, :-1].mean(axis=1, keepdims=True)
+    return scores - (level + ranked[:, -2:-1]) / 2, level
+
+
+def sample_count_bias(searches: Array, photos: Array) -> Array:
+    """How much better each person fits strangers for having more photos than the others."""
+    size = np.where(np.isnan(searches), np.nan, np.log(photos))
+    score, size = (x - np.nanmean(x, axis=1, keepdims=True) for x in (searches, size))
+    gain = np.nansum(score * size) / (np.nansum(size**2) + 1.0)
+    return max(gain, 0.0) * np.log(photos / photos.min())
