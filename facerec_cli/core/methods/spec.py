@@ -8,7 +8,7 @@ from ..errors import FacerecError
 from .classifiers.modular import Modular
 from .recipe import Recipe
 from .stages import Stage
-from .table import PAIRINGS, SPELLINGS, TABLE, slot_of
+from .table import PAIRINGS, PAPER, PAPER_ANY_STAGE, PAPER_PROJECTIONS, SPELLINGS, TABLE, slot_of
 
 S = TypeVar("S", bound=Stage)
 
@@ -17,8 +17,9 @@ def parse_recipe(spec: str) -> Recipe:
     head, _, tail = spec.strip().lower().partition(":")
     try:
         names = _fill_slots([SPELLINGS.get(n.strip(), n.strip()) for n in head.split("+")])
-        paired = PAIRINGS.get((names[0], names[1] or names[2]), {})
-        settings = {**paired, **_split_settings(tail)}
+        given = _split_settings(tail)
+        names, defaults = _variant(given.pop("variant", "default"), names)
+        settings = defaults | given
         stages: list[Any] = [TABLE[name].stage if name else None for name in names]
         _check_keys(settings, [stage for stage in stages if stage])
         features, projection, classifier = (s and _configured(s, settings) for s in stages)
@@ -38,6 +39,25 @@ def parse_recipe(spec: str) -> Recipe:
     recipe = Recipe(spec, features, classifier, projection)
     object.__setattr__(recipe, "stage_names", "+".join(filter(None, names)))
     return recipe
+
+
+def _variant(variant: str, names: list[str]) -> tuple[list[str], dict[str, str]]:
+    """The stages of a variant, and its settings where the SPEC gives none."""
+    features, projection, classifier = names
+    if variant == "default":
+        return names, PAIRINGS.get((features, projection or classifier), {})
+    if variant != "paper":
+        raise FacerecError("variant must be one of default, paper")
+    if features not in ("pixels", "colour", *PAPER) or not any(name in PAPER for name in names):
+        raise FacerecError(f"variant=paper is for the papers' own methods: {', '.join(PAPER)}")
+    stages = TABLE[features].stage, TABLE[classifier].stage
+    settings = {k: v for k, v in PAPER_ANY_STAGE.items() if any(hasattr(s, k) for s in stages)}
+    if features in PAPER_PROJECTIONS and not projection:
+        projection, projection_settings = PAPER_PROJECTIONS[features]
+        settings |= projection_settings
+    for name in names:
+        settings |= PAPER.get(name, {})
+    return [features, projection, classifier], settings
 
 
 def _fill_slots(given: list[str]) -> list[str]:

@@ -67,6 +67,16 @@ PAIRINGS = {
     ("pixels", "modular"): {"size": "32x28"},
     **{("pixels", name): {"norm": "zero-mean"} for name in ("rlrc", "ipcrc", "urc", "ldrc")},
 }
+# What `variant=paper` sets, where a default departs from the printed text. A SPEC overrides these.
+PAPER = {
+    "rlrc": {"measure": "distance", "iterations": "30"},
+    "ipcrc": {"centre": "gallery"},
+    "tlrc": {"start": "plain"},
+    "learned": {"learn_from": "all", "codebook": "150"},
+    **{name: {} for name in ("pca", "lda", "lrc", "rr", "urc", "ldrc", "glrc")},
+}
+PAPER_PROJECTIONS = {"learned": ("ldrc", {"dims": "400", "keep": "1"})}
+PAPER_ANY_STAGE = {"norm": "none", "rank": "200"}  # they neither normalise nor cap the dimensions
 SLOTS = (Features, Projection, Classifier)
 METHODS = [name for name, row in TABLE.items() if row.is_method]
 

@@ -22,6 +22,7 @@ from tests.helpers import GALLERY, PROBES, make_gallery
 PEOPLE = ["s5", "s6", "s10", "s11", "s12"]
 COMBINED = ["learned+src", "lbp+pca+lrc", "learned+ldrc:dims=400", "learned:codebook=20"]
 COMBINED += ["kpca+rlrc", "colour+tlrc", "pca:metric=l1", "pca:metric=linf", "lda:metric=cosine"]
+COMBINED += [f"{name}:variant=paper" for name in ("ipcrc", "rlrc", "tlrc", "learned")]
 
 
 def crop(content):
@@ -94,6 +95,8 @@ def test_every_method_is_stored_and_answers_as_in_evaluate(plain, tmp_path):
         ("pca:metric=l3", "one of l2, l1, linf, cosine"),
         ("lrc:size=9999x9999", "from 6 to 128"),
         ("rr:lambda=nan", "a number"),
+        ("lbp:variant=paper", "for the papers' own methods"),
+        ("lrc:variant=best", "one of default, paper"),
         ("modular:grid=30x30", "too fine"),
     ],
 )
@@ -143,3 +146,23 @@ def test_any_spec_parses_or_is_refused(spec):
         assert str(error).startswith("method '")
     else:
         assert recipe.spec == "auto" or parse(recipe.spec).stages == recipe.stages
+
+
+def test_a_variant_is_only_settings():
+    paper = parse("learned:variant=paper,codebook=50")
+    assert paper.spec.startswith("learned+ldrc+lrc:") and "variant" not in paper.spec
+    assert (paper.features.codebook, paper.projection.dims) == (50, 400)
+    assert parse("ipcrc:variant=default").spec == parse("ipcrc").spec
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [
+        "pixels+rlrc:size=30x25,norm=zero-mean,rank=16,gamma=0.6,iterations=5",
+        "pixels+ipcrc+lrc:size=30x25,norm=zero-mean,drop=1,penalty=0.0,rank=16",
+        "pixels+tlrc:size=30x25,norm=unit,rank=16,cutoff=2.24,steps=2",
+        "learned+lrc:size=30x30,l1=3,l2=3,rounds=3,codebook=0,cell=5,penalty=0.0,rank=16",
+    ],
+)
+def test_the_specs_of_format_1_mean_what_they_did(stored):
+    assert parse(stored).spec == parse(stored.partition(":")[0]).spec

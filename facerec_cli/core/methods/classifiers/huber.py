@@ -6,7 +6,7 @@ import numpy as np
 
 from ...arrays import Array
 from ...linalg import closeness
-from ..stages import setting
+from ..stages import choice, setting
 from .weighted import Refit, Reweighted
 
 
@@ -16,6 +16,7 @@ class Huber(Reweighted):
     # of a shadowed face for outliers.
     gamma: float = setting(0.6, 0.001, 1e9)
     iterations: int = setting(5, 1, 200)
+    measure: str = choice("loss", "distance")  # of a fit: the sum of E25, or the norm of E23
 
     def residuals(self, refit: Refit, y: Array) -> Array:
         gamma = self.gamma / y.shape[1] ** 0.5
@@ -26,5 +27,7 @@ class Huber(Reweighted):
 
     def judge(self, refit: Refit, y: Array, shape: tuple[int, ...]) -> Array:
         size = np.abs(self.residuals(refit, y))
+        if self.measure == "distance":
+            return closeness(np.vecdot(size, size))
         inner = np.minimum(size, self.gamma / y.shape[1] ** 0.5)
         return closeness(np.vecdot(inner, 2 * size - inner))  # 2γ times the sum of E25

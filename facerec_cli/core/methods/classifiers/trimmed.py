@@ -7,7 +7,7 @@ import numpy as np
 
 from ...arrays import Array
 from ...linalg import TINY, closeness
-from ..stages import setting
+from ..stages import choice, setting
 from .weighted import Refit, Reweighted
 
 MAD_TO_SIGMA = 0.6745
@@ -29,9 +29,15 @@ class Trimmed(Reweighted):
     needs_image: ClassVar[bool] = True
     cutoff: float = setting(2.24, 0.5, 1e9)
     steps: int = setting(2, 1, 50)
+    start: str = choice("trimmed", "plain")  # the fit whose errors show which pixels are pure
 
     def judge(self, refit: Refit, y: Array, shape: tuple[int, ...]) -> Array:
-        return closeness(self.residuals(refit, y, shape)[1])
+        if self.start == "trimmed":
+            return closeness(self.residuals(refit, y, shape)[1])
+        errors = refit(np.ones((1, y.shape[1]), np.float32))  # E59
+        pure = hampel(errors, np.median(np.abs(errors), -1, keepdims=True)) < self.cutoff  # E60
+        errors = pure * refit(pure.astype(np.float32))  # E62
+        return closeness(np.vecdot(errors, errors))  # E61
 
     def stabilise(self, scores: Array) -> Array:
         """Fisher's z, for a residual that is measured against the fit and not the probe."""

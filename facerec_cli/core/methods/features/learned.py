@@ -13,13 +13,15 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ...arrays import Array, Arrays, Size
+from ...errors import UnfitError
 from ...linalg import best_ratio, from_the_others, rows, unit_samples
 from ..base import Gallery
-from ..stages import Needs, image_size, setting
+from ..stages import Needs, choice, image_size, setting
 from .histograms import RING, cell_histograms, codebook, nearest_word, sample_albums
 from .pixels import GreyFeatures
 
-RIVALS = 4  # other people that each person is compared with
+PEOPLE, PHOTOS, RIVALS = 100, 8, 4  # in a sample; each is compared with a few rivals
+MOST_PEOPLE = 300  # without sampling, the work grows with the square of their number
 RIDGE = 1e-2
 
 
@@ -42,7 +44,7 @@ def bank(f: Array, w: Array) -> Array:
     return np.einsum("ai,ijp,bj->abp", f, PHI, w).reshape(-1, 25).astype(np.float32)
 
 
-def _scatters(albums: Sequence[Array], filters: Array) -> tuple[Array, Array]:
+def _scatters(albums: Sequence[Array], filters: Array, rivals: int) -> tuple[Array, Array]:
     """Of the patches of d_inter (2) and d_intra (1), with α and β fitted on the descriptors."""
     described = [rows(patches(album) @ filters.T) for album in albums]
     inter, intra = np.zeros((25, 25)), np.zeros((25, 25))
@@ -52,7 +54,6 @@ def _scatters(albums: Sequence[Array], filters: Array) -> tuple[Array, Array]:
         flat = patches(d).reshape(-1, 25)
         return flat.T @ flat
 
-    rivals = min(RIVALS, len(albums) - 1)
     for i, x in enumerate(described):
         if len(x) > 1:
             intra += scatter(i, from_the_others(x), i)
@@ -71,13 +72,19 @@ class Learned(GreyFeatures):
     rounds: int = setting(3, 0, 50)  # 0 keeps all of φ, unlearned
     codebook: int = setting(0, 0, 1_000)  # 0 keeps the descriptor dense
     cell: int = setting(5, 3, 128)
+    learn_from: str = choice("sample", "all")
 
     @property
     def is_image(self) -> bool:
         return not self.codebook
 
     def fit(self, gallery: Gallery) -> Arrays:
-        albums = [unit_samples(a) for a in sample_albums(gallery, self.size, people=100, photos=8)]
+        people, photos = PEOPLE, PHOTOS
+        if self.learn_from == "all":
+            people, photos = len(gallery.people), max(gallery.photos)
+        if people > MOST_PEOPLE:
+            raise UnfitError(f"learn_from=all takes at most {MOST_PEOPLE} people; use sample")
+        albums = [unit_samples(a) for a in sample_albums(gallery, self.size, people, photos)]
         *_, (filters, _) = self.learn(albums)
         if not self.codebook:
             return {"filters": filters}
@@ -90,9 +97,10 @@ class Learned(GreyFeatures):
     def learn(self, albums: Sequence[Array]) -> Iterator[tuple[Array, float]]:
         """The bank and its ratio J (3), at the start and after each round."""
         f, w = np.eye(9), np.eye(8)
+        rivals = len(albums) - 1 if self.learn_from == "all" else min(RIVALS, len(albums) - 1)
         for _ in range(self.rounds + 1):
             filters = bank(f, w)
-            scatters = _scatters(albums, filters)
+            scatters = _scatters(albums, filters, rivals)
             inter, intra = (np.trace(filters @ s @ filters.T) for s in scatters)
             yield filters, float(inter / max(intra, 1e-12))
             by_phi = [np.einsum("ijp,pq,klq->ijkl", PHI, s, PHI, optimize=True) for s in scatters]

@@ -8,7 +8,7 @@ import numpy as np
 from ...arrays import Array, Arrays
 from ...errors import UnfitError
 from ...linalg import rows, span
-from ..stages import Projection, setting
+from ..stages import Projection, choice, setting
 
 
 @dataclass(frozen=True)
@@ -31,9 +31,14 @@ class Pca(Projection):
 @dataclass(frozen=True)
 class Ipcr(Projection):
     drop: int = setting(1, 0, 100)  # n of E28: these components mostly follow the lighting
+    centre: str = choice("none", "gallery")  # E29 takes away the gallery's mean
 
     def fit(self, albums: Sequence[Array]) -> Arrays:
-        return {"axes": varied(span(rows(np.concatenate(albums)))[1][self.drop :])}
+        state = Pca(self.needs.most_faces, centred=self.centre == "gallery").fit(albums)
+        return {**state, "axes": varied(state["axes"][self.drop :])}  # E28
+
+    def apply(self, state: Arrays, x: Array) -> Array:
+        return Pca().apply(state, x)  # E29
 
 
 def varied(axes: Array) -> Array:
