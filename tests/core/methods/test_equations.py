@@ -8,10 +8,12 @@ import statsmodels.api as sm
 from PIL import Image
 from scipy.linalg import subspace_angles
 from scipy.optimize import linprog
-from sklearn.decomposition import PCA, KernelPCA
+from sklearn.decomposition import PCA, KernelPCA, TruncatedSVD
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import LinearRegression
 from sklearn.metrics import pairwise_distances
 
+from facerec_cli.core import parse
 from facerec_cli.core.arrays import Size
 from facerec_cli.core.linalg import owners, rows, unit_samples
 from facerec_cli.core.methods.classifiers.glrc import Generalised
@@ -116,6 +118,60 @@ def test_rlrc_agrees_with_statsmodels():
     theirs = model.fit(start_scale=y.size**-0.5, update_scale=False, maxiter=200)
     assert ours == pytest.approx(theirs.resid, abs=1e-4)
     assert np.abs(ours - residual(y[0], X[:4])).max() > 0.02
+
+
+def test_rlrc_as_printed_decides_by_the_distance_to_the_robust_fit():
+    y = rows(Y[:1]).copy()
+    y[0, :30] = 0.3
+    y /= np.linalg.norm(y)
+    huber = parse("rlrc:variant=paper").classifier
+    for album, found in zip(ALBUMS, scores(huber, y=y)[0], strict=True):
+        model = sm.RLM(y[0].astype(float), rows(album).T, sm.robust.norms.HuberT(huber.gamma))
+        theirs = model.fit(start_scale=y.size**-0.5, update_scale=False, maxiter=200)
+        assert np.exp(-found) == pytest.approx(np.linalg.norm(theirs.resid), abs=1e-3)
+
+
+@pytest.mark.parametrize("variant", ["default", "paper"])
+def test_ipcr_agrees_with_scikit_learn(variant):
+    recipe = parse(f"ipcrc:variant={variant},drop=2")
+    components = PCA(39, svd_solver="full") if variant == "paper" else TruncatedSVD(40)
+    w, y = (components.fit(X).transform(each)[:, 2:] for each in (X, rows(Y)))  # E28, E29
+    errors = [
+        LinearRegression(fit_intercept=False).fit(own.T, y.T).predict(own.T) - y.T  # E30, E31
+        for own in np.split(w, 10)
+    ]
+    theirs = (np.linalg.norm(errors, axis=1) / np.linalg.norm(y, axis=1)).T
+    albums = [projected(recipe.projection, album) for album in ALBUMS]
+    ours = scores(recipe.classifier, albums, projected(recipe.projection))
+    assert np.exp(-ours) == pytest.approx(theirs, abs=1e-3)
+
+
+def test_tlrc_as_printed_is_e59_to_e62():
+    covered = Y.copy()
+    covered[:, 4:7] = 0.01
+    found = np.exp(-scores(parse("tlrc:variant=paper").classifier, y=covered))
+    for y, ours in zip(rows(unit_samples(covered)).astype(float), found, strict=True):
+        theirs = []
+        for x in X.reshape(10, 4, -1):
+            e = sm.OLS(y, x.T).fit().resid
+            pure = np.abs(e) / sm.robust.mad(e, c=0.6745, center=0) < 2.24
+            theirs.append(np.sqrt(sm.OLS(y[pure], x.T[pure]).fit().ssr))
+        assert ours == pytest.approx(theirs, rel=2e-3)
+
+
+@pytest.mark.parametrize("cover", [np.s_[:6], np.s_[8:], np.s_[:, :5], np.s_[:, 7:]])
+@pytest.mark.parametrize("shade", [0, 0.3])
+def test_tlrc_finds_the_fit_of_the_pixels_that_are_not_covered(cover, shade):
+    face = np.tensordot([0.4, 0.3, 0.2, 0.1], ALBUMS[0], 1)
+    face += np.random.default_rng(0).normal(0, 1e-4, face.shape)
+    bare = np.ones(face.shape, bool)
+    face[cover], bare[cover] = shade, False
+    y, bare = face.reshape(1, -1).astype(np.float32), bare.ravel()
+    theirs = y[0] - sm.OLS(y[0, bare], X[:4, bare].T).fit().params @ X[:4]
+    tlrc = parse("tlrc").classifier
+    ours, _ = tlrc.residuals(refitter(tlrc.fit(ALBUMS[:1])["basis"], y), y, face.shape)
+    assert ours[0, 0] == pytest.approx(theirs, abs=2e-4)
+    assert np.abs(residual(y[0], X[:4]) - theirs).max() > 0.02
 
 
 def test_src_solves_the_linear_programme():
