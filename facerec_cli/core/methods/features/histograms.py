@@ -1,5 +1,7 @@
 """Codebooks and cell histograms, which the local descriptors share."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import cv2
 import numpy as np
 
@@ -21,12 +23,17 @@ def sample_albums(gallery: Gallery, size: Size, people: int, photos: int) -> lis
 
 
 def codebook(vectors: Array, words: int) -> Array:
+    """The centres that k-means finds among the rows of `vectors`; the same on every run."""
     picked = np.random.default_rng(0).permutation(len(vectors))[:MOST_VECTORS]
-    cv2.setRNGSeed(0)
-    stop = (cv2.TERM_CRITERIA_MAX_ITER, 15, 0.0)
-    labels = np.zeros((len(picked), 1), np.int32)
     samples, words = vectors[picked].astype(np.float32), min(words, len(picked))
-    return cv2.kmeans(samples, words, labels, stop, 1, cv2.KMEANS_PP_CENTERS)[2]
+
+    def cluster() -> Array:
+        cv2.setRNGSeed(0)
+        stop, labels = (cv2.TERM_CRITERIA_MAX_ITER, 15, 0.0), np.zeros((len(picked), 1), np.int32)
+        return cv2.kmeans(samples, words, labels, stop, 1, cv2.KMEANS_PP_CENTERS)[2]
+
+    with ThreadPoolExecutor(1) as thread:  # OpenCV's generator is the thread's: spare the caller's
+        return thread.submit(cluster).result()
 
 
 def nearest_word(vectors: Array, words: Array) -> Array:
