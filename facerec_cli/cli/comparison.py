@@ -1,46 +1,85 @@
-"""The table that `evaluate` shows on a terminal: methods side by side, within 80 columns."""
+"""The table that `evaluate` shows on a terminal: methods side by side, within its width."""
 
-from collections import Counter, defaultdict
+import shutil
+from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
+from ..core.errors import counted
+from ..core.evaluation.results import Result
+from ..report.figures import heading, percent
+from ..report.tables import MEASURES, Table, by_probes, column_names, comparison, measures_of
 from ..report.text import printable
-from .output import say, styled, table
-
-if TYPE_CHECKING:
-    from ..core.evaluation.results import Result
-
-HEADER = ("method", "rank-1", "named right", "named wrong", "strangers", "ms")
+from .output import say, styled, table, width
 
 
-def show(results: Sequence["Result"]) -> None:
-    from ..report.figures import heading, percent
+def show(results: Sequence[Result], closed: bool) -> None:
+    """One set of probes is shown with its intervals and times; several, in a column each."""
+    groups = by_probes(results)
+    legend = _one_set(results, closed) if len(groups) == 1 else _several_sets(groups, closed)
+    confused = sum((result.confusions() for result in results), Counter()).most_common(3)
+    for number, ((truth, taken), count) in enumerate(confused):
+        title = "" if number else "most confused:"
+        say(printable(f"{title:15}{truth} taken for {taken} ({count})"))
+    say("")
+    say(legend)
+    if not closed and not any(result.strangers for result in results):
+        say("named right: ranked first, and sure enough to keep strangers out at --fpir.")
 
-    groups = defaultdict(list)
-    for result in results:
-        groups[result.probes, result.degradation].append(result)
-    for group in groups.values():
-        say(styled(printable(heading(group[0], group[0].probes)), "cyan"))
-        records, rows = [result.record() for result in group], []
-        for record in records:
-            shares = [
-                percent(record[name], record["total"])
-                for name in ("rank1", "named_right", "named_wrong")
-            ]
-            shares.append(percent(record["strangers_named"], record["strangers"]))
-            rows.append([record["method"], *shares, f"{record['ms_per_probe']:.1f}"])
-        table(HEADER, rows, right=HEADER[1:])
-        for record in records:
-            if record["rank1_std"] is not None:
-                mean, deviation = 100 * record["rank1_mean"], 100 * record["rank1_std"]
-                spread = f"{mean:.1f} ± {deviation:.1f} over {record['splits']} splits"
-                say(printable(f"{record['method']}: rank-1 is {spread}"))
-        confused = sum((result.confusions() for result in group), Counter()).most_common(3)
-        for number, ((truth, taken), count) in enumerate(confused):
-            say(
-                printable(
-                    f"{'' if number else 'most confused:':15}{truth} taken for {taken} ({count})"
-                )
-            )
-        say("")
-    say("Percent (95% interval). strangers: how many got a name. ms: a probe on one core.")
+
+def _one_set(results: Sequence[Result], closed: bool) -> str:
+    say(styled(printable(heading(results[0], results[0].probes)), "cyan"))
+    records, measures = [result.record() for result in results], measures_of(results, closed)
+    header = ["method", *(measure.removesuffix(" named") for measure in measures), "ms"]
+    rows = [
+        [
+            record["method"],
+            *(percent(*map(record.__getitem__, MEASURES[measure])) for measure in measures),
+            f"{record['ms_per_probe']:.1f}",
+        ]
+        for record in records
+    ]
+    table(header, rows, right=header[1:])
+    for record in records:
+        if record["rank1_std"] is not None:
+            mean, deviation = 100 * record["rank1_mean"], 100 * record["rank1_std"]
+            spread = f"{mean:.1f} ± {deviation:.1f} over {record['splits']} splits"
+            say(printable(f"{record['method']}: rank-1 is {spread}"))
+    strangers = " strangers: how many got a name." * ("strangers" in header)
+    return f"Percent (95% interval).{strangers} ms: a probe on one core."
+
+
+def _several_sets(groups: list[list[Result]], closed: bool) -> str:
+    results = [result for group in groups for result in group]
+    whole = comparison(results, closed)
+    sizes = {"probes": [len(group[0].known) for group in groups]}
+    if len(measures_of(results, closed)) == len(MEASURES):
+        sizes["strangers"] = [len(group[0].strangers) for group in groups]
+    for name, counts in sizes.items():
+        whole.rows.append([f"({name})", *[""] * (whole.labels - 1), *map(str, counts)])
+    for number, part in enumerate(_wrapped(whole, shutil.get_terminal_size().columns)):
+        if number:
+            say("")
+        table(part.header, part.rows, right=column_names(groups))
+    splits = len({outcome.split for outcome in results[0].known})
+    spread = f" ±: the deviation over {counted(splits, 'split')}." * (splits > 1)
+    return ("Rank-1, in percent." if closed else "In percent.") + spread
+
+
+def _wrapped(whole: Table, room: int) -> list[Table]:
+    """Tables that each fit in `room` columns, if one column of figures does."""
+    columns = list(zip(whole.header, *whole.rows, strict=True))
+    widths = [2 + max(width(printable(cell)) for cell in column) for column in columns]
+    labels = list(range(whole.labels))
+    parts = [labels.copy()]
+    for place in range(whole.labels, len(columns)):
+        if parts[-1] != labels and sum(widths[n] for n in [*parts[-1], place]) - 2 > room:
+            parts.append(labels.copy())
+        parts[-1].append(place)
+    return [
+        Table(
+            [whole.header[n] for n in part],
+            [[row[n] for n in part] for row in whole.rows],
+            whole.labels,
+        )
+        for part in parts
+    ]

@@ -5,9 +5,9 @@ from typing import IO, TYPE_CHECKING, Any
 import click
 
 from .. import core
+from ..core.errors import counted
 from . import options
-from .comparison import show
-from .output import csv_line, write_all
+from .output import csv_line, say, write_all
 from .terminal import complain, note
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ NEW_FILE = click.Path(dir_okay=False, readable=False)
 @options.method(
     "Repeatable; all means every named method.", multiple=True, default=["auto"], show_default=True
 )
-@options.form
+@options.form_or("latex", "markdown")
 @options.fpir
 @options.closed_set
 @click.option(
@@ -55,6 +55,12 @@ NEW_FILE = click.Path(dir_okay=False, readable=False)
 @click.option(
     "--report", type=NEW_FILE, metavar="FILE.html", help="Write a page of curves and mistakes."
 )
+@click.option(
+    "--figures",
+    type=click.Path(file_okay=False, readable=False),
+    metavar="DIR",
+    help="Write each chart as a PDF, with its legend.",
+)
 @click.option("--no-faces", is_flag=True, help="Keep pictures, names and paths out of the report.")
 @click.option(
     "--min-rank1", type=float, metavar="SHARE", help="Exit with 3 if any rank-1 is lower."
@@ -66,6 +72,7 @@ def command(
     form: str,
     scores: str | None,
     report: str | None,
+    figures: str | None,
     no_faces: bool,
     min_rank1: float | None,
     jobs: int | None,
@@ -82,9 +89,9 @@ def command(
       facerec evaluate people/
       facerec evaluate gallery/ probes/ --strangers others/ --report report.html
       facerec evaluate gallery/ probes/ --method all --degrade block:0,0.2,0.4
-      facerec evaluate CroppedYale/ --protocol yale-b-10 --method lrc
+      facerec evaluate CroppedYale/ --protocol yale-b-10 --method all --format latex
     """
-    from ..report.files import replacing
+    from ..report.files import Folder, replacing
 
     if min_rank1 is not None and not 0 <= min_rank1 <= 1:
         raise click.UsageError("--min-rank1 is a share from 0 to 1, such as 0.99.")
@@ -98,19 +105,32 @@ def command(
         )
         if export:
             print(csv_line(SCORE_FIELDS), file=export)
+        if figures:
+            Folder(figures)
         on_scores = (lambda probe: _export(export, probe)) if export else None
         evaluation = core.evaluate(workers=workers, on_scores=on_scores, **arguments)
         if page:
             from ..report.page import render
 
             page.write(render(evaluation, workers, private=not no_faces))
+    if figures:
+        from ..report.pdfs import write_figures
+
+        note(f"{figures}: {counted(write_figures(evaluation, figures), 'figure')}")
 
     note(*evaluation.notes)
     for path, why in evaluation.errors.items():
         complain(f"{path}: {why}")
     records = [result.record() for result in evaluation.results]
     if form == "table":
-        show(evaluation.results)
+        from .comparison import show
+
+        show(evaluation.results, evaluation.closed)
+    elif form in ("latex", "markdown"):
+        from ..report import tables
+
+        lines = tables.latex if form == "latex" else tables.markdown
+        say("\n".join(lines(tables.comparison(evaluation.results, evaluation.closed))))
     else:
         write_all(form, list(records[0]), records)
 

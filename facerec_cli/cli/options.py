@@ -51,13 +51,20 @@ model = click.option(
     metavar="FILE",
     help="The model file.",
 )
-form = click.option(
-    "--format",
-    "form",
-    type=click.Choice(["table", "tsv", "csv", "jsonl"]),
-    default=lambda: "table" if sys.stdout.isatty() else "tsv",
-    help="By default table on a terminal, and tsv in a pipe.",
-)
+
+
+def form_or(*more: str) -> Callable[[F], F]:
+    """`--format`, with the usual choices and `more`."""
+    return click.option(
+        "--format",
+        "form",
+        type=click.Choice(["table", "tsv", "csv", "jsonl", *more]),
+        default=lambda: "table" if sys.stdout.isatty() else "tsv",
+        help="By default table on a terminal, and tsv in a pipe.",
+    )
+
+
+form = form_or()
 fpir = click.option(
     "--fpir",
     type=float,

@@ -18,5 +18,5 @@ def percent(count: int, total: int) -> str:
 
 def heading(result: Result, label: str) -> str:
     damage = f" with {result.degradation}" if result.degradation else ""
-    sizes = counted(len(result.known), "probe"), counted(len(result.strangers), "stranger")
-    return f"{label}{damage}: {', '.join(sizes)}"
+    strangers = f", {counted(len(result.strangers), 'stranger')}" if result.strangers else ""
+    return f"{label}{damage}: {counted(len(result.known), 'probe')}{strangers}"

@@ -6,6 +6,7 @@ from typing import Any
 
 import jinja2
 from markupsafe import Markup
+from matplotlib.figure import Figure
 
 from .. import __version__
 from ..core.evaluation.experiment import Evaluation
@@ -16,7 +17,6 @@ from .figures import heading, percent
 from .text import printable
 
 MOST_HISTOGRAMS = 60
-SWEPT = {"rank1": "ranked first", "named_right": "named rightly"}
 
 
 def render(evaluation: Evaluation, workers: Workers, private: bool) -> str:
@@ -25,7 +25,6 @@ def render(evaluation: Evaluation, workers: Workers, private: bool) -> str:
     sets = dict.fromkeys(result.probes for result in results)
     labels = {name: name if private else f"Probe set {n}" for n, name in enumerate(sets, 1)}
     pictures = mistakes.illustrate(evaluation, results, workers) if private else [[]] * len(results)
-    people = max(len({photo.person for photo in split.gallery}) for split in evaluation.splits)
 
     groups: dict[object, list[tuple[Result, Any]]] = defaultdict(list)
     for result, shown in zip(results, pictures, strict=True):
@@ -38,11 +37,11 @@ def render(evaluation: Evaluation, workers: Workers, private: bool) -> str:
             {
                 "title": heading(first, labels[first.probes]),
                 "records": [result.record() for result in members],
-                "cmc": first.known and Markup(plots.cmc(members, people)),
+                "cmc": first.known and _svg(plots.cmc(members, evaluation.people)),
                 "tradeoff": first.known
                 and first.strangers
-                and Markup(plots.tradeoff(members, evaluation.fpir)),
-                "histograms": [(r.method, Markup(plots.histogram(r))) for r in members if detailed],
+                and _svg(plots.tradeoff(members, evaluation.fpir)),
+                "histograms": [(r.method, _svg(plots.histogram(r))) for r in members if detailed],
                 "mistakes": [(r.method, len(r.mistakes), shown) for r, shown in group if shown],
             }
         )
@@ -58,24 +57,16 @@ def render(evaluation: Evaluation, workers: Workers, private: bool) -> str:
     return template.render(
         version=__version__,
         evaluation=evaluation,
-        people=people,
         private=private,
         sections=sections,
-        sweeps=_sweeps(results, labels),
+        sweeps=[
+            (f"{labels[probes]}: accuracy against {kind}", map(_svg, charts.values()))
+            for probes, kind, charts in plots.sweeps(results, evaluation.closed)
+        ],
         percent=percent,
         line_style=plots.line_style,
     )
 
 
-def _sweeps(results: list[Result], labels: dict[str, str]) -> list[tuple[str, list[Markup]]]:
-    series: dict[tuple[str, str], dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
-    for result in results:
-        if result.degradation:
-            series[result.probes, result.degradation.kind][result.method].append(result)
-    return [
-        (
-            f"{labels[probes]}: accuracy against {kind}",
-            [Markup(plots.sweep(kind, list(by_method.values()), *what)) for what in SWEPT.items()],
-        )
-        for (probes, kind), by_method in series.items()
-    ]
+def _svg(figure: Figure) -> Markup:
+    return Markup(plots.as_svg(figure))

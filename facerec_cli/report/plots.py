@@ -1,7 +1,9 @@
-"""The report's charts, as SVG."""
+"""An evaluation's charts: as SVG for the report, and as PDF with their legends."""
 
 import io
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -11,11 +13,16 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from ..core.evaluation.results import Result
 from .drawing import AMBER, GREEN, INK
+from .text import printable
 
 RANKS = 20
+CREATOR = "facerec"
+LEGEND_ROWS = 14
+SWEPT = {"rank1": "ranked first", "named_right": "named rightly"}
 STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "facerec",
+    "pdf.fonttype": 42,  # publishers refuse the default, Type 3
     "font.size": 10,
     "text.parse_math": False,
     "axes.spines.top": False,
@@ -32,7 +39,7 @@ PERCENT = FuncFormatter(lambda share, _: f"{round(100 * share, 4):g}%")
 
 def _chart(
     draw: Callable[[Axes], None], x: str, y: str, size: tuple[float, float] = (5.2, 3.5)
-) -> str:
+) -> Figure:
     with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
         figure = Figure(size)
         axes = figure.add_axes(
@@ -40,6 +47,12 @@ def _chart(
         )
         axes.set(xlabel=x, ylabel=y)
         draw(axes)
+    return figure
+
+
+def as_svg(figure: Figure) -> str:
+    """An element for a page, whose own text serves as the legend."""
+    with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
         svg = io.StringIO()
         figure.savefig(
             svg, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
@@ -47,18 +60,33 @@ def _chart(
     return svg.getvalue()[svg.getvalue().index("<svg") :]
 
 
+def as_pdf(figure: Figure) -> bytes:
+    """A page with the legend beside the chart. The same chart gives the same bytes."""
+    with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
+        (axes,) = figure.axes
+        if entries := len(axes.get_legend_handles_labels()[1]):
+            axes.legend(loc="upper left", bbox_to_anchor=(1, 1), ncols=-(-entries // LEGEND_ROWS))
+        pdf, metadata = io.BytesIO(), {"Creator": CREATOR, "CreationDate": None}
+        figure.savefig(pdf, format="pdf", bbox_inches="tight", metadata=metadata)
+    return pdf.getvalue()
+
+
+def _line(number: int, result: Result) -> dict[str, Any]:
+    colour, dashes = line_style(number)
+    return {"color": colour, "linestyle": dashes, "label": printable(result.method)}
+
+
 def line_style(number: int) -> tuple[str, str]:
     return matplotlib.colors.to_hex(COLOURS[number % 10]), DASHES[number // 10 % 3]
 
 
-def cmc(results: Sequence[Result], people: int) -> str:
+def cmc(results: Sequence[Result], people: int) -> Figure:
+    """The share of probes whose person is within each rank, with a line for each method."""
+
     def draw(axes: Axes) -> None:
         ranks = min(RANKS, max(people, 2))
         for number, result in enumerate(results):
-            colour, dashes = line_style(number)
-            axes.plot(
-                range(1, ranks + 1), result.cmc(ranks), color=colour, linestyle=dashes, marker="."
-            )
+            axes.plot(range(1, ranks + 1), result.cmc(ranks), marker=".", **_line(number, result))
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.yaxis.set_major_formatter(PERCENT)
         axes.set_ylim(max(-0.01, min(axes.get_ylim()[0], 0.95)), 1.003)
@@ -66,22 +94,21 @@ def cmc(results: Sequence[Result], people: int) -> str:
     return _chart(draw, "rank", "true person within that rank")
 
 
-def tradeoff(results: Sequence[Result], fpir: float) -> str:
+def tradeoff(results: Sequence[Result], fpir: float) -> Figure:
+    """Misses against false names at every threshold. A dot marks the one in use."""
+
     def draw(axes: Axes) -> None:
         floor = min(fpir, 1 / len(results[0].strangers)) / 2  # a log axis has no zero
         for number, result in enumerate(results):
-            colour, dashes = line_style(number)
-            false, missed, _ = result.tradeoff()
-            axes.step(
-                np.maximum(false, floor), missed, where="post", color=colour, linestyle=dashes
-            )
+            line, (false, missed, _) = _line(number, result), result.tradeoff()
+            axes.step(np.maximum(false, floor), missed, where="post", **line)
             record = result.record()
             at = (
                 record["strangers_named"] / record["strangers"],
                 1 - record["named_right"] / record["total"],
             )
-            axes.plot(max(at[0], floor), at[1], "o", color=colour, clip_on=False)
-        axes.axvline(fpir, color=INK, linewidth=0.8, linestyle=":")
+            axes.plot(max(at[0], floor), at[1], "o", color=line["color"], clip_on=False)
+        axes.axvline(fpir, color=INK, linewidth=0.8, linestyle=":", label="stated rate")
         axes.set(xscale="log", xlim=(floor, 1))
         axes.set_yscale("symlog", linthresh=0.01)
         axes.set_ylim(-0.0005, 1.05)
@@ -91,33 +118,46 @@ def tradeoff(results: Sequence[Result], fpir: float) -> str:
     return _chart(draw, "strangers named (FPIR)", "enrolled people missed (FNIR)")
 
 
-def histogram(result: Result) -> str:
+def histogram(result: Result) -> Figure:
+    """The best scores of enrolled people and of strangers."""
+
     def draw(axes: Axes) -> None:
         known, strangers = (
             [o.score for o in side if o.best] for side in (result.known, result.strangers)
         )
         edges = np.histogram_bin_edges(known + strangers, 40)
-        for scores, colour in ((strangers, AMBER), (known, GREEN)):
+        for scores, colour, label in ((strangers, AMBER, "strangers"), (known, GREEN, "enrolled")):
             if scores:
-                axes.stairs(
-                    np.histogram(scores, edges)[0], edges, fill=True, color=colour, alpha=0.6
-                )
+                counts = np.histogram(scores, edges)[0]
+                axes.stairs(counts, edges, fill=True, color=colour, alpha=0.6, label=label)
         if np.isfinite(threshold := np.median([outcome.threshold for outcome in result.outcomes])):
-            axes.axvline(float(threshold), color=INK, linestyle="--", linewidth=1.2)
+            axes.axvline(
+                float(threshold), color=INK, linestyle="--", linewidth=1.2, label="threshold"
+            )
         axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
 
     return _chart(draw, "best score", "probes", (3.6, 2.2))
 
 
-def sweep(kind: str, by_method: Sequence[Sequence[Result]], count: str, label: str) -> str:
+def sweeps(results: Sequence[Result], closed: bool) -> Iterator[tuple[str, str, dict[str, Figure]]]:
+    """For each set of probes and kind of degradation, a chart of each count against its amount."""
+    series: dict[tuple[str, str], dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
+    for result in results:
+        if result.degradation:
+            series[result.probes, result.degradation.kind][result.method].append(result)
+    counts = list(SWEPT)[: 1 if closed else None]
+    for (probes, kind), by_method in series.items():
+        yield probes, kind, {count: _sweep(kind, [*by_method.values()], count) for count in counts}
+
+
+def _sweep(kind: str, by_method: Sequence[Sequence[Result]], count: str) -> Figure:
     def draw(axes: Axes) -> None:
         for number, results in enumerate(by_method):
-            colour, dashes = line_style(number)
             amounts = [str(result.degradation).partition(":")[2] for result in results]
             records = [result.record() for result in results]
             shares = [record[count] / max(record["total"], 1) for record in records]
-            axes.plot(amounts, shares, color=colour, linestyle=dashes, marker="o")
+            axes.plot(amounts, shares, marker="o", **_line(number, results[0]))
         axes.set_ylim(-0.02, 1.02)
         axes.yaxis.set_major_formatter(PERCENT)
 
-    return _chart(draw, kind, label)
+    return _chart(draw, kind, SWEPT[count])

@@ -3,8 +3,9 @@ import shutil
 import subprocess
 
 import pytest
+from pypdf import PdfReader
 
-from tests.helpers import STRANGERS, make_gallery, need
+from tests.helpers import GALLERY, PROBES, STRANGERS, make_gallery, need
 
 HOSTILE = "<img src=x onerror=alert(1)>"
 PEOPLE = {HOSTILE: "s5", "Zebedee": "s6", "Quentin": "s10", "$x^$\x1b": "s11"}
@@ -46,3 +47,25 @@ def test_no_faces_leaves_out_pictures_names_and_paths(report):
         for word in ("<img", "base64", "Zebedee", "Quentin", "private-folder", ".png")
         if word in page
     ]
+
+
+def test_figures_have_legends_and_replace_only_their_own_kind(plain, tmp_path):
+    folder = tmp_path / "figures"
+    folder.mkdir()
+    (folder / "cmc-block-0.pdf").write_text("a user's own")
+    flags = ("--method=lrc", "--method=lbp", "--degrade=block:0", "--figures", folder)
+    plain("evaluate", GALLERY, PROBES, "--strangers", STRANGERS, *flags)
+    assert (folder / "cmc-block-0.pdf").read_text() == "a user's own"
+    (folder / "cmc-block-0.pdf").unlink()
+    (folder / "cmc-block-0-2.pdf").unlink()
+    plain("evaluate", GALLERY, PROBES, "--strangers", STRANGERS, *flags)
+
+    def words(path):
+        return set(PdfReader(path).pages[0].extract_text().split())
+
+    found = {path.stem: words(path) for path in folder.iterdir()}
+    scores = [found.pop(f"scores-block-0-{method}") for method in ("lrc", "lbp")]
+    assert all({"strangers", "enrolled", "threshold"} <= each for each in scores)
+    sweeps = {f"sweep-probes-block-{count}" for count in ("rank1", "named_right")}
+    assert found.keys() == {"cmc-block-0", "tradeoff-block-0", *sweeps}
+    assert all({"lrc", "lbp"} <= each for each in found.values())

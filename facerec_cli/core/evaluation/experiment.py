@@ -51,6 +51,12 @@ class Evaluation:
     searcher: Searcher | None = None  # the last one, with which a report finds faces to show
     notes: list[str] = field(default_factory=list)
     errors: dict[str, str] = field(default_factory=dict)  # unreadable images
+    closed: bool = False  # it asks only who is ranked first: a protocol with no strangers, say
+
+    @property
+    def people(self) -> int:
+        """The most that any split enrolls."""
+        return max(len({photo.person for photo in split.gallery}) for split in self.splits)
 
 
 def evaluate(
@@ -102,6 +108,8 @@ def evaluate(
     )
     for split in plan:
         run.split(split)
+    strangers_met = any(result.strangers for result in run.results)
+    evaluation.closed = not strangers_met and bool(protocol or train or closed_set)
     run.finish()
     return evaluation
 
@@ -159,6 +167,10 @@ class _Run:
             for c, condition in enumerate(self.conditions)
         }
 
+    @property
+    def results(self) -> list[Result]:
+        return list(self._results.values())
+
     def split(self, split: Split) -> None:
         embed = any(method.uses_network for method in self.methods)
         gallery = enroll_in_memory(split.gallery, self._loader, self.workers, self._skipped, embed)
@@ -209,7 +221,7 @@ class _Run:
 
     def finish(self) -> None:
         evaluation = self.evaluation
-        evaluation.results = list(self._results.values())
+        evaluation.results = self.results
         evaluation.errors |= self._loader.errors
         skipped = {f"{path} ({why})" for path, why in self._skipped.items()}
         for items, one, many, what in (
@@ -220,7 +232,7 @@ class _Run:
             if items:
                 listed = ", ".join(sorted(items)[:3]) + (", ..." if len(items) > 3 else "")
                 evaluation.notes.append(f"{counted(len(items), one, many)} {what}: {listed}")
-        if not self.policy.closed_set:
+        if not (self.policy.closed_set or evaluation.closed):
             evaluation.notes += self._caveats
 
 

@@ -125,3 +125,44 @@ def test_the_gate_and_the_table(plain):
 )
 def test_bad_usage(plain, arguments, cause):
     assert cause in plain.refuses("evaluate", GALLERY, *arguments)
+
+
+def test_a_closed_protocol_is_one_table_of_rank_1(plain, tmp_path):
+    rows = [f"{path},{path.parent.name},gallery" for path in sorted(GALLERY.glob("*/1.png"))]
+    sets = {"8": "50% & <b>_x|y", "9": "nine", "10": "ten"}
+    rows += [
+        f"{p},{p.parent.name},{sets[p.stem]}" for p in sorted(PROBES.glob("*/*"), reverse=True)
+    ]
+    (tmp_path / "p.csv").write_text("\n".join(["path,person,set", *rows]))
+    run = ("evaluate", SAMPLE, "--protocol", tmp_path / "p.csv", "--method=lrc", "--method=lbp")
+    records = plain.records(*run)
+    lrc, lbp = ([f"{10 * r['rank1']:.1f}" for r in part] for part in (records[:3], records[3:]))
+
+    table = plain(*run, "--format=table", "--report", tmp_path / "r.html").stdout
+    assert [line.split() for line in table.splitlines()[1:3]] == [["lrc", *lrc], ["lbp", *lbp]]
+    assert "named" not in table and "<th>named" not in (tmp_path / "r.html").read_text()
+    assert plain(*run, "--format=markdown").stdout.splitlines() == [
+        r"| method | nine | 50% \& \<b\>\_x\|y | ten |",
+        "| --- | ---: | ---: | ---: |",
+        f"| lrc | {' | '.join(lrc)} |",
+        f"| lbp | {' | '.join(lbp)} |",
+    ]
+    assert plain(*run, "--format=latex").stdout.splitlines() == [
+        r"\begin{tabular}{lrrr}",
+        r"\hline",
+        r"method & nine & 50\% \& \textless{}b\textgreater{}\_x\textbar{}y & ten \\",
+        r"\hline",
+        rf"lrc & {' & '.join(lrc)} \\",
+        rf"lbp & {' & '.join(lbp)} \\",
+        r"\hline",
+        r"\end{tabular}",
+    ]
+
+
+def test_an_open_sweep_shows_every_measure_within_the_terminal(plain):
+    flags = ("--strangers", STRANGERS, "--method=lrc", "--degrade=block:0,0.1,0.2,0.3,0.4,0.5")
+    table = plain(
+        "evaluate", GALLERY, PROBES, *flags, "--format=table", env={"COLUMNS": "72"}
+    ).stdout
+    assert max(map(len, table.splitlines())) <= 72
+    assert table.count("block:") == 6 and table.count("strangers named") == 2
