@@ -7,6 +7,7 @@ import click
 from .. import core
 from ..core.errors import counted
 from . import options
+from .destinations import check_distinct, check_suffix
 from .output import csv_line, say, write_all
 from .terminal import complain, note
 
@@ -97,6 +98,9 @@ def command(
         raise click.UsageError("--min-rank1 is a share from 0 to 1, such as 0.99.")
     if no_faces and not report:
         raise click.UsageError("--no-faces needs --report.")
+    check_suffix("--report", report, ".html")
+    check_suffix("--scores", scores, ".csv")
+    check_distinct({"--report": report, "--scores": scores, "--figures": figures})
     workers = options.workers(jobs, scheduler)
     with ExitStack() as outputs:  # opened first, so that a bad path costs no work
         page = outputs.enter_context(replacing(report, "<!doctype html>")) if report else None

@@ -119,12 +119,24 @@ def test_the_gate_and_the_table(plain):
         (["--protocol=yale-b"], "no files named like"),
         (["--protocol=feret"], "yale-b, yale-b-10, orl or a CSV"),
         (["--min-rank1=99"], "such as 0.99"),
-        (["--report", PROBES / "s5/8.png"], "holds something else"),
+        (["--report", SAMPLE.parent / "Makefile"], "holds something else"),
+        (["--report=fig.pdf"], "--report writes HTML"),
+        (["--scores=s.json"], "--scores writes CSV"),
+        (["--report=out", "--scores=./out"], "--report and --scores both write there"),
+        (["--figures=out", "--scores=out"], "--scores and --figures both write there"),
         (["absent"], "no such file"),
     ],
 )
-def test_bad_usage(plain, arguments, cause):
-    assert cause in plain.refuses("evaluate", GALLERY, *arguments)
+def test_bad_usage(plain, tmp_path, arguments, cause):
+    assert cause in plain.refuses("evaluate", GALLERY, *arguments, cwd=tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_scores_are_not_written_over_the_records(plain, tmp_path):
+    with (tmp_path / "s.csv").open("w") as records:
+        process = plain.start("evaluate", GALLERY, "--scores", tmp_path / "s.csv", stdout=records)
+        assert b"and standard output both write" in process.communicate()[1]
+    assert process.returncode == 2
 
 
 def test_a_closed_protocol_is_one_table_of_rank_1(plain, tmp_path):
