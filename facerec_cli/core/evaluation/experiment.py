@@ -83,9 +83,8 @@ def evaluate(
     """
     policy, choice = Policy(fpir, closed_set), MethodChoice.of(methods)
     conditions = list(dict.fromkeys(chain.from_iterable(map(Degradation.parse, degrade))))
-    plan = _splits(
-        os.fspath(gallery), [os.fspath(p) for p in several(probes)], protocol, train, repeats, seed
-    )
+    folders, unlabelled = [os.fspath(each) for each in several(probes)], dict[str, list[str]]()
+    plan = _splits(os.fspath(gallery), folders, protocol, train, repeats, seed, unlabelled)
     outsiders = splits.strangers_in(os.fspath(strangers)) if strangers else []
     for split in plan:
         split.strangers += outsiders
@@ -110,7 +109,7 @@ def evaluate(
         run.split(split)
     strangers_met = any(result.strangers for result in run.results)
     evaluation.closed = not strangers_met and bool(protocol or train or closed_set)
-    run.finish()
+    run.finish(unlabelled)
     return evaluation
 
 
@@ -121,6 +120,7 @@ def _splits(
     train: int | None,
     repeats: int | None,
     seed: int,
+    unlabelled: dict[str, list[str]],
 ) -> list[Split]:
     if repeats and not train:
         raise FacerecError("--repeats draws random splits; add --train N")
@@ -132,9 +132,10 @@ def _splits(
             return plan
         photos = list({*chain(plan[0].gallery, *plan[0].probes.values())})
     elif probes:
-        return splits.from_folders(gallery, probes)
+        enrolled = splits.photos_in(gallery, unlabelled)
+        return [Split(enrolled, {each: splits.photos_in(each, unlabelled) for each in probes})]
     else:
-        photos = splits.photos_in(gallery)
+        photos = splits.photos_in(gallery, unlabelled)
     if train:
         return splits.at_random(photos, gallery, train, repeats or 1, seed)
     return splits.cross_validation(photos, gallery, seed)
@@ -219,14 +220,23 @@ class _Run:
                 uses.setdefault(path, []).append((name, None))
         return uses
 
-    def finish(self) -> None:
+    def finish(self, unlabelled: dict[str, list[str]]) -> None:
         evaluation = self.evaluation
         evaluation.results = self.results
         evaluation.errors |= self._loader.errors
+        for result in evaluation.results:
+            result.unlabelled = len(unlabelled.get(result.probes, ()))
+        loose = set(chain.from_iterable(unlabelled.values()))
         skipped = {f"{path} ({why})" for path, why in self._skipped.items()}
         for items, one, many, what in (
             (self._absent, "person", "people", "not enrolled, so counted as strangers"),
             (self._leaked, "probe", "probes", "also in the gallery, which flatters every method"),
+            (
+                loose,
+                "loose image",
+                "",
+                "left out, for want of a folder or name that says who it is",
+            ),
             (skipped, "gallery photo", "", "skipped"),
         ):
             if items:

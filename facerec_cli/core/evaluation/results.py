@@ -35,6 +35,7 @@ class Result:
     probes: str
     degradation: Degradation | None
     outcomes: list[Outcome] = field(default_factory=list)
+    unlabelled: int = 0  # loose images among the probes whose names do not say who they show
 
     @property
     def known(self) -> list[Outcome]:
@@ -77,6 +78,7 @@ class Result:
             "ms_per_probe": round(1000 * seconds, 2),
             "spec": self.spec,
             "version": __version__,
+            "unlabelled": self.unlabelled,
         }
 
     def confusions(self) -> Counter[tuple[str, str]]:

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -22,9 +22,12 @@ class Split:
     name: str = "1"
 
 
-def photos_in(folder: str) -> list[Photo]:
-    if not (photos := labelled(folder)[0]):
+def photos_in(folder: str, unlabelled: dict[str, list[str]]) -> list[Photo]:
+    """The labelled photos of a folder. Its other images are added to `unlabelled`."""
+    photos, doubts = labelled(folder)
+    if not photos:
         raise FacerecError(f"{folder}: no photos; put them in a folder for each person")
+    unlabelled[folder] = list(doubts)
     return photos
 
 
@@ -33,10 +36,6 @@ def strangers_in(folder: str) -> list[Photo]:
     if not photos or not os.path.exists(folder):
         raise FacerecError(f"{folder}: no photos of strangers; name a folder that has some")
     return photos
-
-
-def from_folders(gallery: str, probes: Sequence[str]) -> list[Split]:
-    return [Split(photos_in(gallery), {folder: photos_in(folder) for folder in probes})]
 
 
 def albums_of(photos: Iterable[Photo]) -> dict[str, list[Photo]]:
