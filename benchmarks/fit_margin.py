@@ -24,7 +24,7 @@ from facerec_cli.core.evaluation.degradations import Degradation
 from facerec_cli.core.evaluation.protocols import yale_b
 from facerec_cli.core.inputs.images import Picture
 from facerec_cli.core.methods.base import Gallery
-from facerec_cli.core.methods.table import METHODS
+from facerec_cli.core.methods.table import METHODS, TABLE
 from facerec_cli.core.scoring.margin import TAIL_FILE, MarginCalibrator, MarginTail, freedom, nats
 from facerec_cli.core.vision.alignment import Alignment
 from facerec_cli.core.vision.detectors import DETECTORS
@@ -37,7 +37,10 @@ NEARLY_ANOTHER = ("rr", "glrc", "kpca")  # they would count lrc and pca again
 RECIPES = [r for r in map(parse, METHODS) if not r.uses_network and r.name not in NEARLY_ANOTHER]
 DAMAGE = ("block:0.3", "scarf:0.4", "noise:0.4", "resolution:14x12")
 GALLERIES, STRANGERS = 25, 60  # of a cell; for each gallery
-FITTED_RATES = (0.1, 0.01)  # a cell has too few strangers to show 0.001
+# The share of strangers that may pass at each rate. A cell has too few of them to show 0.001.
+FITTED_RATES = {0.1: 0.1, 0.01: 0.01}
+WITH_HEADROOM = {0.1: 0.1, 0.01: 0.008}  # one method has few strangers, so its width is less sure
+GROUPS = ("crops", "hard", "photos")
 FITTED_ON = "Random galleries of ORL, Extended Yale B, FG-NET and LFW; see benchmarks/fit_margin.py"
 
 
@@ -150,7 +153,7 @@ class Cell(NamedTuple):
     def named(self, tail, rate):
         """The share that pass the threshold, though some would be too close to call."""
         margin = self.margin * (1 + tail.narrowing * self.hardness)
-        margin /= tail.width(self.kind.group != "photos", self.apart)
+        margin /= tail.width(self.kind.group != "photos", self.apart, parse(self.method).stages)
         passed = (nats(m, n) >= np.log(n / rate) for m, n in zip(margin, self.people, strict=True))
         return np.mean(list(passed))
 
@@ -176,32 +179,43 @@ def measure(half=None):
     return cells
 
 
-def least_width(cells, narrowing, *keys):
-    """The width that keeps each fitted rate in every pool of cells that share one of `keys`."""
+def least_width(cells, narrowing, key, shares=FITTED_RATES):
+    """The width at which no pool of cells with one `key` passes more than each rate's share."""
     pools = defaultdict(list)
-    for cell, key, rate in product(cells, keys, FITTED_RATES):
-        pools[key(cell), rate].append(cell.widths_to_pass(narrowing, rate))
-    return max(np.quantile(np.concatenate(pool), 1 - rate) for (_, rate), pool in pools.items())
+    for cell, (rate, share) in product(cells, shares.items()):
+        pools[key(cell), share].append(cell.widths_to_pass(narrowing, rate))
+    widths = (np.quantile(np.concatenate(pool), 1 - share) for (_, share), pool in pools.items())
+    return round(float(max(widths)), 3)
 
 
 def fit(cells):
-    """The narrowest tail that holds for each method, and for each kind of gallery.
+    """The narrowest tail that holds for each kind of gallery, and for each method.
 
     One cell of crops may exceed the rate, by the luck of a few lookalikes. Photos lose nothing by
     caution, so there every cell must hold.
     """
-    each = attrgetter("method"), attrgetter("kind")
-    photos = [cell for cell in cells if cell.kind.group == "photos"]
+    kind, method = attrgetter("kind"), attrgetter("method")
+    crops, hard, photos = ([c for c in cells if c.kind.group == group] for group in GROUPS)
 
-    def widths(group, narrowing):
-        chosen = [cell for cell in cells if cell.kind.group == group]
-        parts = ([cell for cell in chosen if cell.apart == apart] for apart in (True, False))
-        return np.array([least_width(part, narrowing, *each) for part in parts])
+    def widths(cells, narrowing, key):
+        parts = ([cell for cell in cells if cell.apart == apart] for apart in (True, False))
+        return np.array([least_width(part, narrowing, key) for part in parts])
 
-    safe = [n for n in np.arange(0, 1.01, 0.05) if all(widths("hard", n) <= widths("crops", n))]
-    narrowing = max(safe, default=0.0)
-    wide = least_width(photos, narrowing, attrgetter("method", "kind"))
-    return MarginTail(*np.round([*widths("crops", narrowing), wide, narrowing], 3).tolist())
+    def holds_for_hard_probes(narrowing):
+        usual = widths(crops, narrowing, kind)
+        return all(all(widths(hard, narrowing, key) <= usual) for key in (kind, method))
+
+    narrowing = max(filter(holds_for_hard_probes, np.arange(21) / 20), default=0.0)
+    apart, jointly = widths(crops, narrowing, kind).tolist()
+    wider = {}
+    for recipe in RECIPES:
+        # Small galleries are far within the rate, and would hide an excess in the others.
+        own = [cell for cell in crops if cell.method == recipe.name and cell.kind.people >= 10]
+        width = least_width(own, narrowing, method, WITH_HEADROOM)
+        if width > (apart if recipe.scores_people_apart else jointly):
+            wider[type(TABLE[recipe.name].stage).__name__] = width
+    photos_width = least_width(photos, narrowing, attrgetter("method", "kind"))
+    return MarginTail(apart, jointly, photos_width, float(narrowing), wider)
 
 
 def refit():
@@ -218,7 +232,7 @@ def held_out():
     tails = [fit(cells) for cells in reversed(halves)]
     print(*tails, sep="\n")
     header("strangers", "`--fpir`", "mean of all cells", "nine in ten", "worst cell")
-    for group in ("crops", "hard", "photos"):
+    for group in GROUPS:
         for rate in (0.1, 0.01, 0.001):
             shares = defaultdict(float)
             for cells, tail in zip(halves, tails, strict=True):

@@ -102,7 +102,7 @@ class Recipe:
 
     def load(self, gallery: Gallery, state: State) -> FittedMethod[Array]:
         measured, tail = part_of(state.arrays, "calibration"), shipped_tail()
-        width = tail.width(gallery.alignment.crops, self.scores_people_apart)
+        width = tail.width(gallery.alignment.crops, self.scores_people_apart, self.stages)
         compare = partial(self._compare, state.arrays, gallery.alignment)
         if prior := self._prior(gallery):
             cohort = CohortCalibrator(measured, prior)

@@ -7,6 +7,7 @@ enrolled. A stranger's margin in that unit has much the same tail for every meth
 
 import json
 import math
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -29,10 +30,12 @@ class MarginTail(NamedTuple):
     jointly: float  # for crops, where a stage learns from everyone together
     photos: float  # wider: a gallery of photos mixes ages and sources, which its unit cannot show
     narrowing: float  # the hardest probes' margins are 1 + this times smaller
+    wider: dict[str, float]  # for crops, by the class of a stage whose strangers need more
 
-    def width(self, crops: bool, apart: bool) -> float:
-        """For a gallery of `crops` or photos, and a recipe that fits people `apart` or not."""
-        return (self.apart if apart else self.jointly) if crops else self.photos
+    def width(self, crops: bool, apart: bool, stages: Sequence[object]) -> float:
+        """For a gallery of `crops` or photos, and `stages` that fit people `apart` or not."""
+        usual = (self.apart if apart else self.jointly) if crops else self.photos
+        return max(usual, *(self.wider.get(type(stage).__name__, 0) for stage in stages))
 
 
 @cache
