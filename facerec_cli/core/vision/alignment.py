@@ -144,9 +144,11 @@ class Alignment:
 
 def _are_aligned(geometries: list[CropGeometry], size: Size) -> bool:
     """Crops from the web fill their images too, but differ in size, or in where the face lies."""
+    seen = np.array([each.landmarks for each in geometries if each.landmarks is not None])
+    if np.array_equal(seen[:, 0, 1], seen[:, 1, 1]):
+        return True  # level eyes are the cascade's guess, which aligns no better than a crop does
     if 2 * sum(geometry.size == size for geometry in geometries) <= len(geometries):
         return False
-    seen = np.array([each.landmarks for each in geometries if each.landmarks is not None])
     rolls = np.array([roll_of(landmarks * size[::-1]) for landmarks in seen])
     strayed = np.linalg.norm(seen - np.median(seen, axis=0), axis=2).mean()
     return bool(

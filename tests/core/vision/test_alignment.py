@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
+from PIL import Image
 
 from facerec_cli.core.arrays import Size
 from facerec_cli.core.inputs.images import Picture
 from facerec_cli.core.vision.alignment import Alignment, CropGeometry
 from facerec_cli.core.vision.extractor import FaceExtractor
 from facerec_cli.core.vision.geometry import TEMPLATE
+from tests.helpers import GALLERY
 
 
 @pytest.mark.parametrize(
@@ -31,3 +33,11 @@ def test_declared_crops_may_scatter():
     for declared in (False, True):
         crops = [CropGeometry(Size(112, 112), TEMPLATE / 112 + shift, declared) for shift in shifts]
         assert Alignment.of(crops).crops == declared
+
+
+def test_without_weights_crops_of_several_sizes_stay_crops():
+    extractor, geometries = FaceExtractor.named("haar", None), []
+    for number, file in enumerate(sorted(GALLERY.glob("*/1.png"))[:6]):
+        pixels = np.asarray(Image.open(file).resize((92 + 9 * number, 112 + 11 * number)))
+        geometries.append(CropGeometry.of(extractor.detect(Picture(pixels)).whole))
+    assert Alignment.of(geometries).crops
