@@ -23,6 +23,7 @@ TILE, TILE_FACE = 64, 47
 TURNS = np.arange(9) * 40  # degrees, for a sheet of 3 x 3 tiles
 MIRRORED = [1, 0, 2, 4, 3]  # the landmarks of a face's mirror image
 SETTLED = 4  # degrees between a look and the face in it, at which turning stops
+UNDERSTATED = 2  # a roll is at least this many times what YuNet reports
 SMALL_FACE = 44  # pixels in a scan; below this its landmarks are rough
 
 # On the scale of YuNet's confidence:
@@ -32,6 +33,14 @@ LEAST_TURNED, TURN_MARGIN = 0.8, 0.015  # a turned look must win clearly: most f
 FAIR, DOUBTED = 0.55, 0.7
 
 TINY = 28  # pixels of the picture. Enlarged from fewer, any blotch looks like a face
+# A box is a face if it reaches any row: its confidence, its side, and its confidence when close.
+ENOUGH = (
+    (0.8, 2 * TINY, 0.3),
+    (LIKELY, TINY, 0.45),
+    (LIKELY, 0, DOUBTED),
+    (FAIR, 2 * TINY, 0.8),
+    (0, 0, SURE),
+)
 CROP_FILL, SMALL_CROP = 0.75, 256  # a tight crop: the share that its face spans, and its pixels
 
 
@@ -76,11 +85,10 @@ def confirm(picture: Picture, detector: Detector, box: Detection) -> Detection |
 
 def _is_a_face(close_up: "CloseUp", box: Detection, close: float) -> bool:
     """The fainter a box was in the scan, the more confident the `close` looks must be."""
-    if box.confidence >= LIKELY:
-        needed = DOUBTED if box.side < TINY else 0.45
-    else:
-        needed = 0.8 if box.confidence >= FAIR else SURE
-    if close >= needed:
+    if any(
+        box.confidence >= in_scan and box.side >= side and close >= when_close
+        for in_scan, side, when_close in ENOUGH
+    ):
         return True
     if box.confidence < DOUBTED or box.side < TINY:
         return False
@@ -113,9 +121,8 @@ def _follow_roll(close_up: "CloseUp", look: Look) -> Look:
         left = angle_between(look.roll, look.face.roll)
         if abs(left) < SETTLED or look.confidence < FAIR:
             break
-        # YuNet reports less than half of a roll.
-        further = close_up.look(look.face, look.roll + 2 * left, mirror=True)
-        if further.confidence < look.confidence - 0.005:
+        further = close_up.look(look.face, look.roll + UNDERSTATED * left, mirror=True)
+        if further.confidence < look.confidence - 0.01:
             break
         look = further
     return look
