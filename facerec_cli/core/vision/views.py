@@ -6,6 +6,7 @@ from ..arrays import Array
 from ..deferred import cv2
 from .alignment import Alignment
 from .embedder import Embedder
+from .legibility import legibility
 from .lighting import brightened_face
 from .sample import SURE, FaceSample
 
@@ -37,4 +38,6 @@ def embed_views(face: FaceSample, alignment: Alignment, embedder: Embedder) -> A
         return first
     centre = face.landmarks.mean(axis=0)
     mirrored = cv2.flip(portrait(centre + WIDER * (face.landmarks - centre)), 1)
-    return np.concatenate([first, embedder.embed([mirrored])])
+    views = np.concatenate([first, embedder.embed([mirrored])])
+    # Blurred faces resemble each other, yet their embeddings are as long as those of profiles.
+    return views * legibility(face.pixels, face.landmarks)
