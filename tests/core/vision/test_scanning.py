@@ -1,0 +1,169 @@
+"""Faces that are hard to find, and things that are no faces."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image, ImageFilter
+
+from facerec_cli.core.inputs.images import Picture
+from facerec_cli.core.vision.embedder import sface
+from facerec_cli.core.vision.extractor import FaceExtractor
+from facerec_cli.core.vision.geometry import TEMPLATE, angle_between, roll_of
+from facerec_cli.core.vision.legibility import legibility
+from facerec_cli.core.vision.lighting import brightened_face, brightened_scene
+from facerec_cli.core.vision.views import embed_views
+from tests.helpers import write_video
+
+
+@pytest.fixture
+def extractor(monkeypatch, shared):
+    monkeypatch.setenv("FACEREC_WEIGHTS", str(shared / "weights"))
+    return FaceExtractor.named("auto", sface())
+
+
+@pytest.fixture(scope="module")
+def compose(shared):
+    """A landscape with (photo, side, share of the width, degrees clockwise) pasted on it."""
+    backdrop = Image.open(shared / "formats/exif/Landscape_1.jpg").reduce(2)
+
+    def make(size, *placed):
+        image = backdrop.resize(size, Image.Resampling.BILINEAR)
+        for photo, side, across, roll in placed:
+            part = Image.open(photo).resize((side, side)).convert("RGBA")
+            part = part.rotate(-roll, Image.Resampling.BICUBIC, expand=True)
+            corner = (int(across * size[0]) - part.width // 2, (size[1] - part.height) // 2)
+            image.paste(part, corner, part)
+        return image
+
+    return make
+
+
+def darkened(image, lamp=False):
+    noise = np.random.default_rng(0).normal(0, 1, (image.height, image.width, 3))
+    pixels = (0.06 * np.asarray(image) + noise).round().clip(0).astype(np.uint8)
+    if lamp:
+        pixels[:100, :150] = 255
+    return Image.fromarray(pixels)
+
+
+def hard_scenes(compose, photo, stranger):
+    upright = compose((640, 480), (photo, 250, 0.5, 0))
+    return {
+        "tilted": compose((640, 480), (photo, 250, 0.5, 35)),
+        "turned": compose((640, 480), (photo, 250, 0.5, -125)),
+        "inverted": compose((640, 480), (photo, 250, 0.5, 180)),
+        "lying": compose((800, 480), (stranger, 250, 0.25, 0), (photo, 250, 0.7, 80)),
+        "small": compose((4000, 3000), (stranger, 1600, 0.35, 0), (photo, 180, 0.8, 0)),
+        "dark": darkened(upright),
+        "lamp": darkened(upright, lamp=True),
+    }
+
+
+def test_hard_faces_are_named(full, photo_model, albums, compose, tmp_path):
+    names, expected = list(albums), {}
+    for name in names[:3]:
+        for kind, image in hard_scenes(compose, albums[name][3], albums[names[-1]][0]).items():
+            image.save(file := tmp_path / f"{kind}-{name}.jpg", quality=92)
+            expected[str(file)] = name
+    records = full.records("identify", tmp_path, "-m", photo_model)
+    assert [(r["image"], r["person"]) for r in records if r["person"]] == sorted(expected.items())
+
+
+def test_enroll_group_and_video_see_them_too(full, subject, compose, tmp_path):
+    name, photo = subject
+    scenes = hard_scenes(compose, photo, photo)
+    kinds = ("tilted", "turned", "inverted", "dark")
+    (folder := tmp_path / "gallery" / name).mkdir(parents=True)
+    for kind in kinds:
+        scenes[kind].save(folder / f"{kind}.png", compress_level=1)
+    full("enroll", folder.parent, "-m", model := tmp_path / "model")
+    assert full.people(model) == {name: len(kinds)}
+    clip = write_video(tmp_path / "lying.mp4", [scenes["turned"]] * 10)
+    assert full.names(model, photo, clip, "--faces", "main") == [name, name]
+    full("group", folder, "-o", tmp_path / "groups")
+    assert len(list((tmp_path / "groups").glob("*/*.jpg"))) == len(kinds)
+
+
+def test_each_face_of_a_picture_is_set_upright(extractor, albums, compose):
+    photos = [album[0] for album in albums.values()][:4]
+    places = (0.125, 0.375, 0.625, 0.875)
+
+    def found(rolls):
+        placed = zip(photos, [250] * 4, places, rolls, strict=True)
+        faces = extractor.extract(Picture(np.asarray(compose((1440, 400), *placed))))
+        centres = np.array([face.image_landmarks.mean(axis=0) for face in faces])
+        nearest = (np.linalg.norm(centres - (1440 * x, 200), axis=1).argmin() for x in places)
+        return np.array([roll_of(faces[number].landmarks) for number in nearest])
+
+    upright = found([0] * 4)
+    for rolls in np.random.default_rng(0).uniform(-180, 180, (5, 4)):
+        assert np.abs(angle_between(upright + rolls, found(rolls))).max() < 20, rolls
+
+
+def test_a_profile_beside_a_frontal_face(extractor, shared):
+    for name in ("portrait.jpg", "portrait-orientation-6.jpg"):
+        found = extractor.detect(Picture((shared / "samples/xmp" / name).read_bytes()))
+        assert [round(face.box[0], -2) for face in found.cuts] == [300, 500]
+
+
+def test_the_main_face_is_the_first_of_all(extractor, albums):
+    main_only, crowded = replace(extractor, main_only=True), 0
+    for photo in (photo for album in albums.values() for photo in album):
+        picture = Picture(photo.read_bytes())
+        (main,), everyone = main_only.detect(picture).cuts, extractor.detect(picture).cuts
+        assert np.array_equal(main.landmarks, everyone[0].landmarks)
+        crowded += len(everyone) > 1
+    assert crowded > 5
+
+
+def test_landscapes_flowers_and_animals_show_no_face(full, photo_model, shared):
+    folders = [shared / "formats" / name for name in ("avif", "exif", "heic", "webp")]
+    records = full.records("identify", *folders, "-m", photo_model)
+    assert len(records) > 15 and {record["status"] for record in records} == {"no_face"}
+
+
+def test_blurred_strangers_are_not_grouped(full, shared, tmp_path):
+    (photos := tmp_path / "photos").mkdir()
+    for number, person in enumerate(sorted((shared / "data/lfw").iterdir())[:60]):
+        image = Image.open(min(person.iterdir())).rotate(180 * (number % 5 == 0))
+        image.filter(ImageFilter.GaussianBlur(6 + number % 4)).save(photos / f"{number}.jpg")
+    full("group", photos, "-o", tmp_path / "groups", status=None)
+    assert all(len(list(group.glob("*.jpg"))) < 2 for group in tmp_path.glob("groups/*/"))
+
+
+def test_a_blurred_face_is_illegible_but_a_small_face_is_not(extractor, subject):
+    face = extractor.detect(Picture(subject[1].read_bytes())).cuts[0]
+    photo = Image.open(subject[1])
+    small = photo.resize((50, 50), Image.Resampling.BOX).resize(photo.size)
+    images = (photo, small, photo.filter(ImageFilter.GaussianBlur(8)))
+    found = [legibility(np.asarray(image), face.image_landmarks) for image in images]
+    assert found[:2] == [1, 1] and found[2] < 0.4
+
+
+def test_only_a_doubtful_face_costs_a_second_pass(extractor, subject):
+    def views(image):
+        face = extractor.detect(Picture(np.asarray(image))).cuts[0]
+        return len(embed_views(face, extractor.alignment, extractor.embedder))
+
+    clear = Image.open(subject[1])
+    assert (views(clear), views(clear.filter(ImageFilter.GaussianBlur(5)))) == (1, 2)
+
+
+@given(st.floats(-179, 179), st.floats(0.1, 20))
+def test_the_roll_of_turned_landmarks(roll, scale):
+    turned = TEMPLATE @ (1, 1j) * scale * np.exp(1j * np.radians(roll)) + (300 - 20j)
+    assert roll_of(np.column_stack([turned.real, turned.imag])) == pytest.approx(roll, abs=1e-6)
+
+
+@pytest.mark.opencv
+@settings(max_examples=60)
+@given(st.integers(1, 90), st.integers(1, 90), st.booleans(), st.integers(1, 20))
+def test_only_dark_pixels_are_brightened(height, width, colour, level):
+    dark = np.full((height, width, 3)[: 2 + colour], level, np.uint8)
+    for brightened in (brightened_face, brightened_scene):
+        raised = brightened(dark)
+        assert raised.shape == dark.shape and raised.min() > 3 * level
+        assert np.array_equal(brightened(dark + 100), dark + 100)
