@@ -1,8 +1,4 @@
-"""Look closely at a box that YuNet proposed: is it a face, which way up, with what landmarks?
-
-YuNet gives a tilted face nearly upright landmarks, so one detection cannot tell its roll. It is
-most confident, though, when it is shown the face upright.
-"""
+"""Show the detector one face again: enlarged, turned or mirrored."""
 
 import math
 from typing import NamedTuple
@@ -13,35 +9,14 @@ from ..arrays import Array
 from ..deferred import cv2
 from ..inputs.images import Picture
 from .detectors import Detection, Detector
-from .geometry import angle_between, rescale
+from .geometry import rescale
 from .lighting import brightened_face
-from .sample import LIKELY, SURE
 
 # Pixels across each kind of look, and across the face in it.
 CLOSE, WIDE = (96, 70), (192, 90)
 TILE, TILE_FACE = 64, 47
 TURNS = np.arange(9) * 40  # degrees, for a sheet of 3 x 3 tiles
 MIRRORED = [1, 0, 2, 4, 3]  # the landmarks of a face's mirror image
-SETTLED = 4  # degrees between a look and the face in it, at which turning stops
-UNDERSTATED = 2  # a roll is at least this many times what YuNet reports
-SMALL_FACE = 44  # pixels in a scan; below this its landmarks are rough
-
-# On the scale of YuNet's confidence:
-PLAINLY_UPRIGHT = 0.91  # a face that is turned far hardly ever gets more
-WORTH_TURNING = 0.23  # and hardly ever less
-LEAST_TURNED, TURN_MARGIN = 0.8, 0.015  # a turned look must win clearly: most faces are upright
-FAIR, DOUBTED = 0.55, 0.7
-
-TINY = 28  # pixels of the picture. Enlarged from fewer, any blotch looks like a face
-# A box is a face if it reaches any row: its confidence, its side, and its confidence when close.
-ENOUGH = (
-    (0.8, 2 * TINY, 0.3),
-    (LIKELY, TINY, 0.45),
-    (LIKELY, 0, DOUBTED),
-    (FAIR, 2 * TINY, 0.8),
-    (0, 0, SURE),
-)
-CROP_FILL, SMALL_CROP = 0.75, 256  # a tight crop: the share that its face spans, and its pixels
 
 
 class Look(NamedTuple):
@@ -53,79 +28,6 @@ class Look(NamedTuple):
     @property
     def confidence(self) -> float:
         return self.face.confidence
-
-
-def confirm(picture: Picture, detector: Detector, box: Detection) -> Detection | None:
-    """The face at a proposed `box`, with upright landmarks, or None if there is no face."""
-    if box.confidence < FAIR and box.side < TINY:
-        return None
-    close_up = CloseUp(picture, detector, box)
-    # The mirror image comes first, as its landmarks err least like those of the scan.
-    look = close_up.look(box, box.roll, mirror=True)
-    if max(box.confidence, look.confidence) < WORTH_TURNING:
-        return None
-    look = _set_upright(close_up, box, look)
-    estimates = [look.face]
-    upright_in_scan = abs(angle_between(box.roll, look.roll)) < 10
-    sharp_in_scan = upright_in_scan and box.side * box.scale >= SMALL_FACE
-    plain = sharp_in_scan and min(box.confidence, look.confidence) >= PLAINLY_UPRIGHT
-    if not plain and max(box.confidence, look.confidence) >= FAIR:
-        estimates.append(close_up.look(look.face, look.roll).face)
-    close = sum(face.confidence for face in estimates) / len(estimates)
-    if not (_is_a_tight_crop(box, picture) or _is_a_face(close_up, box, close)):
-        return None
-
-    best = max(face.confidence for face in (box, *estimates))
-    estimates = [face for face in estimates if face.confidence > best - 0.15]
-    if not estimates or (sharp_in_scan and box.confidence > best - 0.05):
-        estimates.insert(0, box)
-    landmarks = np.mean([face.landmarks for face in estimates], axis=0)
-    return Detection(np.vstack([estimates[0].points[:2], landmarks]), best)
-
-
-def _is_a_face(close_up: "CloseUp", box: Detection, close: float) -> bool:
-    """The fainter a box was in the scan, the more confident the `close` looks must be."""
-    if any(
-        box.confidence >= in_scan and box.side >= side and close >= when_close
-        for in_scan, side, when_close in ENOUGH
-    ):
-        return True
-    if box.confidence < DOUBTED or box.side < TINY:
-        return False
-    # A profile, or a face in shadow, may be known only with the head and shoulders in view.
-    wide = (close_up.look(box, box.roll, mirror, wide=True) for mirror in (False, True))
-    return sum(look.confidence for look in wide) / 2 >= DOUBTED
-
-
-def _is_a_tight_crop(box: Detection, picture: Picture) -> bool:
-    """A covered face that fills a small picture has no surroundings to help a look."""
-    longest = max(picture.size)
-    return box.confidence >= FAIR and longest <= min(box.side / CROP_FILL, SMALL_CROP)
-
-
-def _set_upright(close_up: "CloseUp", box: Detection, first: Look) -> Look:
-    near = _follow_roll(close_up, first)
-    if near.confidence >= PLAINLY_UPRIGHT:
-        return near
-    to_beat = max(box.confidence, near.confidence)
-    tile = close_up.best_turn(near.face if near.confidence > box.confidence else box, near.roll)
-    if tile.confidence < max(0.5, to_beat - 0.1):
-        return near
-    turned = _follow_roll(close_up, close_up.look(tile, tile.roll, mirror=True))
-    return turned if turned.confidence >= max(LEAST_TURNED, to_beat + TURN_MARGIN) else near
-
-
-def _follow_roll(close_up: "CloseUp", look: Look) -> Look:
-    """Turn after a face's landmarks, for as long as that costs no confidence."""
-    for _ in range(3):
-        left = angle_between(look.roll, look.face.roll)
-        if abs(left) < SETTLED or look.confidence < FAIR:
-            break
-        further = close_up.look(look.face, look.roll + UNDERSTATED * left, mirror=True)
-        if further.confidence < look.confidence - 0.01:
-            break
-        look = further
-    return look
 
 
 class CloseUp:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Array, Size
 from ..inputs.images import Picture, resize
-from . import looks
+from .confirmation import FAIR, SMALL_FACE, confirm
 from .detectors import Detection, Detector, haar
 from .lighting import brightened_scene
 from .sample import LIKELY, SURE
@@ -76,7 +76,7 @@ class _Search:
         ]
         boxes = [box for box in boxes if box.confidence >= FAINT or _is_a_speck(box)]
         boxes.sort(key=lambda box: -box.confidence)
-        clear = sum(box.confidence >= looks.FAIR for box in boxes)
+        clear = sum(box.confidence >= FAIR for box in boxes)
         refuted: list[Detection] = []
         for box in boxes[: clear + MOST_FAINT]:
             if self._is_known(box) or any(map(box.matches, refuted)) or self._is_outshone(box):
@@ -84,7 +84,7 @@ class _Search:
             if self._detector is haar:
                 face = _confirm_with_cascade(self._picture, box, turns)
             else:
-                face = looks.confirm(self._picture, self._detector, box)
+                face = confirm(self._picture, self._detector, box)
             if face is None:
                 refuted.append(box)
             elif not self._is_known(face):
@@ -110,7 +110,7 @@ def _confirm_with_cascade(picture: Picture, box: Detection, turns: int) -> Detec
     """The cascade sees only upright faces, so it looks again at the scan's own turn."""
     if turns and box.confidence < SURE:
         return None
-    if box.side * box.scale < looks.SMALL_FACE or box.confidence < LIKELY:
+    if box.side * box.scale < SMALL_FACE or box.confidence < LIKELY:
         pixels, corner, exact = picture.around(box.centre, box.side, CASCADE_FACE / box.side)
         again = [face.placed(corner, exact) for face in _turned(pixels, haar, turns)]
         box = max(filter(box.overlaps, again), key=lambda face: face.confidence, default=box)
