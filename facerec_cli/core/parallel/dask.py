@@ -1,8 +1,11 @@
 """Spread work over an existing Dask cluster."""
 
+import asyncio
 import logging
+import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from ..errors import ClusterError, FacerecError
@@ -20,6 +23,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 CONNECT_SECONDS = 5
+DESERTED_SECONDS = 15  # that a cluster may have no worker, as one may be restarting
 
 
 class _Job(distributed.WorkerPlugin):
@@ -32,6 +36,38 @@ class _Job(distributed.WorkerPlugin):
         import cv2
 
         cv2.setNumThreads(1)  # Dask already runs a thread on each core
+
+
+class _Janitor(distributed.SchedulerPlugin):
+    """Takes a client's jobs off the cluster when it goes without a word, as they hold faces."""
+
+    def __init__(self, client: str) -> None:
+        self.name = self._client = client
+
+    def remove_client(self, scheduler: Any, client: str) -> None:
+        if client == self._client:
+            self._sweeping = asyncio.ensure_future(self._sweep(scheduler))
+
+    async def _sweep(self, scheduler: Any) -> None:
+        scheduler.remove_plugin(name=self.name)
+        for job in [name for name in scheduler.worker_plugins if name.startswith(self._client)]:
+            await scheduler.unregister_worker_plugin(None, job)
+
+
+class _Pending:
+    """A future that gives up once the cluster has no worker, where Dask's would wait for ever."""
+
+    def __init__(self, future: Any, address: str) -> None:
+        self._future, self._address, self.done = future, address, future.done
+
+    def result(self) -> Any:
+        staffed = time.monotonic()
+        while time.monotonic() - staffed < DESERTED_SECONDS:
+            with suppress(TimeoutError):
+                return self._future.result(timeout=1)
+            if self._future.client.nthreads():
+                staffed = time.monotonic()
+        raise ClusterError(f"the cluster at {self._address} has lost its last worker; start one")
 
 
 def _run(job: str, item: Any) -> Any:
@@ -47,12 +83,15 @@ class DaskWorkers(Workers):
     ) -> None:
         super().__init__(jobs, progress)
         self._address = address
-        logging.getLogger("distributed").setLevel(logging.CRITICAL)
+        self._jobs: set[str] = set()
+        for talker in ("distributed", "tornado"):
+            logging.getLogger(talker).setLevel(logging.CRITICAL)
         try:
             self._client = distributed.Client(
                 address, timeout=CONNECT_SECONDS, set_as_default=False
             )
             self._client.wait_for_workers(1, timeout=CONNECT_SECONDS)
+            self._client.register_plugin(_Janitor(self._client.id))
         except TimeoutError:
             raise ClusterError(f"the scheduler at {address} has no worker; start one") from None
         except Exception as error:
@@ -65,12 +104,13 @@ class DaskWorkers(Workers):
         return source.packed()
 
     def spread(self, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-        client, job = self._client, f"facerec-{uuid.uuid4().hex}"
+        client, job = self._client, f"{self._client.id}-facerec-{uuid.uuid4().hex}"
 
         def submit(item: T) -> Any:
-            return client.submit(_run, job, item, pure=False)
+            return _Pending(client.submit(_run, job, item, pure=False), self._address)
 
         try:
+            self._jobs.add(job)
             client.register_plugin(_Job(work), name=job)
             ahead = 4 * max(1, sum(client.nthreads().values()))
             yield from in_order(submit, items, ahead)
@@ -82,8 +122,15 @@ class DaskWorkers(Workers):
                 "that it is up, and that its workers have this version of facerec"
             ) from None
         finally:
-            if client.status == "running":
-                client.unregister_worker_plugin(job)  # the model holds faces
+            self._withdraw(job)
+
+    def _withdraw(self, job: str) -> None:
+        if job in self._jobs and self._client.status == "running":
+            with suppress(Exception):  # the janitor sees to what is left
+                self._client.unregister_worker_plugin(job)
+        self._jobs.discard(job)
 
     def close(self) -> None:
+        for job in list(self._jobs):  # those of results that nobody waited for
+            self._withdraw(job)
         self._client.close()

@@ -1,15 +1,20 @@
 """Against a real scheduler and two workers, on loopback."""
 
 import json
+import os
+import shutil
+import signal
 import socket
 import subprocess
 import sys
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
 import distributed
 import pytest
 
+from facerec_cli import core
 from tests.helpers import GALLERY, PROBES, SAMPLE, STRANGERS, make_gallery
 
 
@@ -58,6 +63,45 @@ def test_a_cluster_answers_as_this_machine_does(full, crop_model, cluster, tmp_p
         lines += process.stdout.readlines()
         assert process.wait() == 0
     assert list(map(json.loads, lines)) == full.records(*search)
+
+
+def test_a_cluster_follows_the_model_and_keeps_none(plain, plain_model, cluster, tmp_path):
+    address, (_, *workers) = cluster
+    model = shutil.copy(plain_model, tmp_path)
+    search = ("identify", "-m", model, "--scheduler", address)
+
+    def jobs():
+        held = client.run(lambda dask_worker: list(dask_worker.plugins)).values()
+        kept = client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.worker_plugins))
+        return [name for names in (kept, *held) for name in names if "facerec" in name]
+
+    with distributed.Client(address) as client:
+        for stop, status in ((None, 141), (signal.SIGTERM, 143), (signal.SIGKILL, -9)):
+            with plain.start(*search, *[PROBES] * 500) as process:
+                process.stdout.readline()
+                assert jobs()
+                process.send_signal(stop) if stop else process.stdout.close()
+                assert (process.wait(), process.stderr.read()) == (status, b"")
+            deadline = time.monotonic() + (30 if stop == signal.SIGKILL else 0)
+            while jobs():
+                assert time.monotonic() < deadline
+                time.sleep(0.1)
+
+    with plain.start(*search, "--from-file", "-") as watcher:
+
+        def ask():
+            os.write(watcher.stdin.fileno(), f"{PROBES}/s6/8.png\n".encode())
+            return watcher.stdout.readline()
+
+        assert b"\ts6\t" in ask()
+        core.rename(model, "s6", "Ada")
+        assert b"\tAda\t" in ask()
+        os.replace(shutil.copy(plain_model, tmp_path / "backup"), model)
+        assert b"\ts6\t" in ask()
+        for worker in workers:
+            worker.kill()
+        assert (ask(), watcher.wait(60)) == (b"", 2)
+        assert b"last worker" in watcher.stderr.read()
 
 
 def test_an_unreachable_scheduler(plain, tmp_path):
