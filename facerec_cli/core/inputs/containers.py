@@ -1,6 +1,6 @@
 """Open a video with FFmpeg, by way of PyAV, so that it reads that one file and nothing else."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import IO, Any
@@ -15,46 +15,55 @@ from .rasters import MAX_DECODED_PIXELS
 # A playlist under a video's name must not make FFmpeg open another file, or an address.
 OPTIONS = {"protocol_whitelist": "none", "max_pixels": str(MAX_DECODED_PIXELS)}
 LIVE_OPTIONS = {"analyzeduration": "1", "fpsprobesize": "0"}  # or it studies 5 seconds first
+IMAGE_OPTIONS = {"formatprobesize": "2048"}  # or it doubts MJPEG for a megabyte
 NOT_THE_FILM = Disposition.attached_pic | Disposition.timed_thumbnails
 A_GUESS = 25  # FFmpeg's score for a format that it doubts, such as MJPEG for a PDF with photos
 
 
 class _Reader:
-    """A file without its name, as FFmpeg would trust the suffix, and take `.txt` for a video."""
+    """A file without its name, as FFmpeg would trust the suffix, and take `.txt` for a video.
+
+    PyAV swallows a Ctrl-C that comes in a call from FFmpeg, so `failure` keeps it. Python handles
+    signals as a function starts, before any `try`; a generator resumes inside its own.
+    """
 
     def __init__(self, file: IO[bytes]) -> None:
-        self._file, self.seekable = file, file.seekable
         self.failure: BaseException | None = None
+        next(chunks := self._chunks(file))
+        self.read = chunks.send
+        if file.seekable():
+            self.seek, self.tell = file.seek, file.tell
 
-    def read(self, size: int) -> bytes:
+    def _chunks(self, file: IO[bytes]) -> Generator[bytes, int, None]:
         try:
-            return b"" if self.failure else self._file.read(size)
-        except BaseException as error:  # Ctrl-C cannot pass through FFmpeg
+            size = yield b""
+            while True:
+                size = yield file.read(size)
+        except GeneratorExit:
+            return
+        except BaseException as error:
             self.failure = error
-            return b""
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        try:
-            return self._file.seek(offset, whence)
-        except (OSError, ValueError):  # to where a damaged file points
-            return -1
-
-    def tell(self) -> int:
-        return self._file.tell()
+        while True:
+            yield b""
 
 
 @contextmanager
-def opened(file: IO[bytes]) -> Iterator[tuple[InputContainer, av.VideoStream]]:
-    """The container, and the stream that a player would show."""
+def opened(
+    file: IO[bytes], images: bool = False
+) -> Iterator[tuple[InputContainer, av.VideoStream]]:
+    """The container, and the stream that a player would show. `images`: it starts as an image."""
     if file.seekable():
         file.seek(0)
     reader, options = _Reader(file), OPTIONS if file.seekable() else OPTIONS | LIVE_OPTIONS
     try:
-        with av.open(reader, "r", options=options) as container:
+        with av.open(
+            reader, "r", options=options | IMAGE_OPTIONS if images else options
+        ) as container:
             yield container, _main_stream(container)
-    except av.FFmpegError:
+    except (av.FFmpegError, OSError, ValueError):  # the last two from a seek to nowhere
         raise UnreadableError("not a video, or cut off or damaged beyond recognition") from None
     finally:
+        del reader.read  # which breaks a cycle, so that the file's bytes are freed at once
         if reader.failure:
             raise reader.failure
 

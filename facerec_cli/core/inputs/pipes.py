@@ -8,7 +8,9 @@ from typing import IO
 from .images import MAX_BYTES
 
 CHUNK = 2**16
-LATE = 0.5  # seconds behind the camera, from which frames are dropped
+LATE = 0.5  # seconds behind the camera, from which only one frame is searched in each `THINNED`
+THINNED = 1.0  # seconds; so after a short delay, nobody who stayed that long is missed
+HOPELESS = 3.0  # seconds behind, from which those are dropped too
 LONGEST_DROP = 1.0  # seconds spent dropping, after which a frame is searched however late
 
 
@@ -60,14 +62,19 @@ class Pace:
     def __init__(self, pipe: Pipe) -> None:
         self._pipe, self._behind, self._dropping_since = pipe, 0.0, math.inf
         self._last: tuple[float, float, float] | None = None
+        self._searched = -math.inf  # the last moment that was not dropped
 
     def drops(self, moment: float) -> bool:
         """Whether to pass over the frame that plays at `moment`, in seconds."""
         now, waited = time.monotonic(), self._pipe.waited
         then, last_moment, last_waited = self._last or (now, moment, waited)
-        self._last = now, moment, waited
+        if math.isfinite(self._searched):  # the first search is slow once, as it loads things
+            self._last = now, moment, waited
         behind = self._behind + (now - then) - (moment - last_moment)
         self._behind = math.copysign(max(0, abs(behind) - (waited - last_waited)), behind)
-        late = self._behind > LATE and now - self._dropping_since < LONGEST_DROP
-        self._dropping_since = min(self._dropping_since, now) if late else math.inf
-        return late
+        late = self._behind > (LATE if moment - self._searched < THINNED else HOPELESS)
+        if late and now - self._dropping_since < LONGEST_DROP:
+            self._dropping_since = min(self._dropping_since, now)
+            return True
+        self._dropping_since, self._searched = math.inf, moment
+        return False

@@ -19,7 +19,7 @@ from ..deferred import cv2
 from ..errors import UnreadableError
 from .animations import sampled_animation
 from .containers import is_run_of_images, opened
-from .decoders import is_animation, open_with_pillow
+from .decoders import HEAD, is_animation, open_with_pillow, starts_as_image
 from .images import Picture, Source
 from .pipes import Pace, Pipe
 from .rasters import Turn
@@ -37,12 +37,13 @@ def sampled_frames(source: Source, every: float, threads: int = 1) -> Iterator[F
     Of a live stream, frames are dropped while the caller is slower than the camera.
     """
     with source.open() as file:
+        images = isinstance(file, Pipe) and starts_as_image(bytes(file.kept[:HEAD]))
         if isinstance(file, Pipe):
             file.forget()
         elif animation := _animation(file):
             yield from sampled_animation(animation, every)
             return
-        with opened(file) as (container, stream):
+        with opened(file, images) as (container, stream):
             if isinstance(file, Pipe):
                 yield from _live(container, stream, every, file)
             else:

@@ -124,7 +124,7 @@ class Tracker:
         new = [each for each in newcomers.values() if not _is_blur(each, idle.values())]
         for track in idle.values():
             track.misses += 1
-            gone = (frame.time or 0) - track.end >= LONGEST_GAP - 1e-3
+            gone = (frame.time or 0.0) - track.end >= LONGEST_GAP - 1e-3
             if (gone and track.misses >= least_misses) or any(map(track.is_in_place_of, new)):
                 track.ended = True
                 track.frame()  # a tenth of the memory, while it waits for earlier tracks to end
@@ -144,7 +144,7 @@ class Tracker:
     def _observe_in(self, frame: Extracted, searcher: Searcher) -> list[Observation]:
         self._adopt(searcher)
         stale = searcher.extractor.embedder is not self._extractor.embedder
-        return self._observe(searcher, frame.time or 0, frame.size, frame.faces, stale)
+        return self._observe(searcher, frame.time or 0.0, frame.size, frame.faces, stale)
 
     @staticmethod
     def _observe(
