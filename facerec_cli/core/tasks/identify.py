@@ -197,7 +197,7 @@ class Search:
 
             source = replace(answer.source, video=True)
             searcher = self._model.current()
-            extractor = replace(searcher.extractor, may_be_turned=False)
+            extractor = replace(searcher.extractor, thorough=False)
             extraction = Extraction() if frames or source.is_live else self._extraction
             pixels = searcher.fitted.reads_pixels
             extracted = extraction.video(source, extractor, every, self.workers, pixels)

@@ -4,6 +4,8 @@ YuNet gives a tilted face nearly upright landmarks, so one detection cannot tell
 most confident, though, when it is shown the face upright.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ..inputs.images import Picture
@@ -34,11 +36,16 @@ ENOUGH = (
 CROP_FILL, SMALL_CROP = 0.75, 256  # a tight crop: the share that its face spans, and its pixels
 
 
-def confirm(picture: Picture, detector: Detector, box: Detection) -> Detection | None:
-    """The face at a proposed `box`, with upright landmarks, or None if there is no face."""
+def confirm(
+    picture: Picture, detector: Detector, box: Detection, known: Sequence[Detection]
+) -> Detection | None:
+    """The face at a proposed `box`, with upright landmarks, or None if there is no face.
+
+    The looks pass over the faces already `known`, or they would drift to a clearer neighbour.
+    """
     if box.confidence < FAIR and box.side < TINY:
         return None
-    close_up = CloseUp(picture, detector, box)
+    close_up = CloseUp(picture, detector, box, known)
     # The mirror image comes first, as its landmarks err least like those of the scan.
     look = close_up.look(box, box.roll, mirror=True)
     if max(box.confidence, look.confidence) < WORTH_TURNING:
@@ -95,13 +102,13 @@ def _set_upright(close_up: CloseUp, box: Detection, first: Look) -> Look:
 
 
 def _follow_roll(close_up: CloseUp, look: Look) -> Look:
-    """Turn after a face's landmarks, for as long as that costs no confidence."""
+    """Turn after a face's landmarks, for as long as that costs little confidence."""
     for _ in range(3):
         left = angle_between(look.roll, look.face.roll)
         if abs(left) < SETTLED or look.confidence < FAIR:
             break
         further = close_up.look(look.face, look.roll + UNDERSTATED * left, mirror=True)
-        if further.confidence < look.confidence - 0.01:
+        if further.confidence < look.confidence - 0.015:
             break
         look = further
     return look

@@ -37,7 +37,7 @@ class FaceExtractor:
     alignment: Alignment = Alignment()
     declared_crops: bool = False  # the user said that every image is a crop
     main_only: bool = False
-    may_be_turned: bool = True  # as a scan may be, but not a video
+    thorough: bool = True  # scan again if no upright face shows; too slow for the frames of a video
 
     @classmethod
     def named(cls, detector: str, embedder: Embedder | None) -> "FaceExtractor":
@@ -54,7 +54,7 @@ class FaceExtractor:
         """Equal for extractors that detect and embed alike, given the same alignment."""
         detector = getattr(self.detector, "__name__", type(self.detector).__name__)
         network = self.embedder and self.embedder.identity
-        choices = f"{self.declared_crops} {self.main_only} {self.may_be_turned}"
+        choices = f"{self.declared_crops} {self.main_only} {self.thorough}"
         return f"{VERSION} {detector} {network} {choices}"
 
     @property
@@ -79,7 +79,7 @@ class FaceExtractor:
         if self.declared_crops:
             seen = self.main_detection(picture) if for_gallery else None
             return DetectedFaces(as_crop(picture, seen, declared=True), [])
-        found = find_faces(picture, self.detector, self.main_only, thorough=self.may_be_turned)
+        found = find_faces(picture, self.detector, self.main_only, self.thorough)
         main = found[0] if found else None
         is_photo = max(picture.size) > LARGEST_CROP or (main and _shows_a_photo(main, picture))
         whole = None if is_photo else as_crop(picture, main)

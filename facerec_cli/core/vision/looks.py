@@ -1,6 +1,7 @@
 """Show the detector one face again: enlarged, turned or mirrored."""
 
 import math
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -33,20 +34,21 @@ class Look(NamedTuple):
 class CloseUp:
     """The surroundings of a box, cut from its picture once for all the looks at it."""
 
-    def __init__(self, picture: Picture, detector: Detector, box: Detection) -> None:
+    def __init__(
+        self, picture: Picture, detector: Detector, box: Detection, others: Sequence[Detection]
+    ) -> None:
         scale = CLOSE[1] / box.side
         scale = min(1.0 if scale > 0.6 else scale, picture.decoded_scale)  # warps would alias
         pixels, self._corner, self._scale = picture.around(box.centre, 1.15 * box.side, scale)
         self._pixels, self._detector = brightened_face(pixels), detector
+        self._others = others
 
     def look(self, at: Detection, roll: float, mirror: bool = False, wide: bool = False) -> Look:
         """Detect again, with the picture turned so that a face of this roll is upright."""
         side, face_side = WIDE if wide else CLOSE
         pixels, to_picture = self._view(at, roll, side, face_side, mirror)
         aimed = [face for face in self._detector(pixels) if _is_aimed_at(face, side, face_side)]
-        if not aimed:
-            return Look(at._replace(confidence=0.0), roll)
-        return Look(_mapped(max(aimed, key=lambda face: face.confidence), to_picture), roll)
+        return Look(self._best((_mapped(face, to_picture) for face in aimed), at), roll)
 
     def best_turn(self, at: Detection, roll: float) -> Detection:
         """The most confident of looks all round. On one sheet they cost a third as much."""
@@ -54,11 +56,18 @@ class CloseUp:
             *(self._view(at, roll + turn, TILE, TILE_FACE) for turn in TURNS), strict=True
         )
         sheet = np.vstack([np.hstack(tiles[first : first + 3]) for first in (0, 3, 6)])
-        for face in sorted(self._detector(sheet), key=lambda face: -face.confidence):
+        turned = []
+        for face in self._detector(sheet):
             column, row = np.clip(face.centre // TILE, 0, 2).astype(int)
             in_tile = face._replace(points=face.points - (TILE * column, TILE * row))
             if (column or row) and _is_aimed_at(in_tile, TILE, TILE_FACE):  # tile 0 is unturned
-                return _mapped(in_tile, maps[3 * row + column])
+                turned.append(_mapped(in_tile, maps[3 * row + column]))
+        return self._best(turned, at)
+
+    def _best(self, seen: Iterable[Detection], at: Detection) -> Detection:
+        for face in sorted(seen, key=lambda face: -face.confidence):
+            if not any(map(face.overlaps, self._others)):
+                return face
         return at._replace(confidence=0.0)
 
     def _view(

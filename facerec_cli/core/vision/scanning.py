@@ -79,19 +79,18 @@ class _Search:
         clear = sum(box.confidence >= FAIR for box in boxes)
         refuted: list[Detection] = []
         for box in boxes[: clear + MOST_FAINT]:
-            if self._is_known(box) or any(map(box.matches, refuted)) or self._is_outshone(box):
+            near = _near(box, self.faces)
+            known = any(map(box.overlaps, near)) or any(map(box.matches, _near(box, refuted)))
+            if known or self._is_outshone(box):
                 continue
             if self._detector is haar:
                 face = _confirm_with_cascade(self._picture, box, turns)
             else:
-                face = confirm(self._picture, self._detector, box)
+                face = confirm(self._picture, self._detector, box, near)
             if face is None:
                 refuted.append(box)
-            elif not self._is_known(face):
+            elif not any(map(face.overlaps, near)):
                 self.faces.append(face)
-
-    def _is_known(self, box: Detection) -> bool:
-        return any(map(box.overlaps, self.faces))
 
     def _is_outshone(self, box: Detection) -> bool:
         """Whether a box cannot be the main face, even if a look finds it larger and clear."""
@@ -99,6 +98,16 @@ class _Search:
             return False
         at_best = 1.5 * prominence(box._replace(confidence=1.0), self._picture)
         return at_best < max(prominence(face, self._picture) for face in self.faces)
+
+
+def _near(box: Detection, faces: list[Detection]) -> list[Detection]:
+    """Those within reach of the looks at a box, picked at once since a crowd has thousands."""
+    if len(faces) < 8:
+        return faces
+    corners = np.array([face.points[:2] for face in faces])
+    reach = 2 * box.side + np.ptp(corners, axis=1)
+    within = (np.abs(corners.mean(axis=1) - box.centre) < reach).all(axis=1)
+    return [faces[number] for number in np.flatnonzero(within)]
 
 
 def _is_a_speck(box: Detection) -> bool:
