@@ -1,11 +1,18 @@
+import os
+from typing import TYPE_CHECKING
+
 import click
+from click.core import ParameterSource
 
 from .. import core
 from ..core.errors import counted
 from ..report.text import printable
 from . import options
 from .output import say
-from .terminal import complain
+from .terminal import complain, note
+
+if TYPE_CHECKING:
+    from ..core.tasks.group.grouping import Grouping
 
 
 @click.command("group", short_help="Sort unlabelled photos into a folder for each person.")
@@ -13,26 +20,91 @@ from .terminal import complain
 @click.option(
     "-o", "--output", required=True, type=options.ANY_PATH, metavar="DIR", help="Where to write."
 )
+@click.option("--unknown", is_flag=True, help="Only the people whom the model does not name.")
+@click.option(
+    "-m",
+    "--model",
+    envvar="FACEREC_MODEL",
+    show_envvar=True,
+    type=options.ANY_PATH,
+    metavar="FILE",
+    help="The model file, for --unknown.",
+)
+@click.option(
+    "--min-faces",
+    type=click.IntRange(1),
+    default=2,
+    show_default=True,
+    metavar="N",
+    help="Smaller groups are counted, not written.",
+)
+@options.index
 @options.faces
 @options.detector
 @options.jobs
+@click.pass_context
 def command(
-    photos: tuple[str, ...], output: str, faces: str, detector: str, jobs: int | None
+    context: click.Context,
+    photos: tuple[str, ...],
+    output: str,
+    unknown: bool,
+    model: str | None,
+    min_faces: int,
+    index: str | None,
+    faces: str,
+    detector: str,
+    jobs: int | None,
 ) -> int:
     """Write each face in PHOTOS as a crop into DIR/person-001/, person-002/ and
-    so on, the largest group first. Rename the folders, then enroll them.
+    so on, the largest group first, and show them all in DIR/index.html. Rename
+    the folders, then enroll them. A later run adds to DIR.
 
     \b
-    Example:
+    Examples:
       facerec group ~/Pictures -o people/
+      facerec group ~/Pictures -o people/ --unknown -m family.facerec
     """
+    if unknown and model is None:
+        raise click.UsageError("--unknown needs a model; name one with -m.")
+    if not unknown and context.get_parameter_source("model") is ParameterSource.COMMANDLINE:
+        raise click.UsageError("-m is for --unknown; add that to leave out the model's people.")
+    from ..core.tasks.group.folder import LOG
+    from ..report import files, sheets
+
+    page = os.path.join(output, "index.html")
+    options.check_apart(index, output, page, os.path.join(output, LOG))
+    files.check_replaceable(page, sheets.BEGINNING)
     result = core.group(
-        photos, output, main_only=faces == "main", detector=detector, workers=options.workers(jobs)
+        photos,
+        output,
+        unknown_to=model if unknown else None,
+        min_faces=min_faces,
+        main_only=faces == "main",
+        detector=detector,
+        index=index,
+        workers=options.workers(jobs),
+        notify=note,
     )
+    remarks = _left_out(result, min_faces)
+    with files.replacing(page, sheets.BEGINNING) as file:
+        file.write(sheets.render(result.groups, remarks))
     for path, why in result.errors.items():
         complain(f"{path}: {why}")
-    sizes = result.sizes
-    found = f"{counted(sum(sizes), 'face')} in {counted(len(sizes), 'group')}"
-    rest = f"{sizes.count(1):,} of a single face; {counted(result.no_face, 'photo')} with no face"
-    say(f"{printable(output)}: {found} ({rest})")
+    written = f"{counted(sum(result.sizes), 'face')} in {counted(len(result.sizes), 'group')}"
+    joined = f", and {result.joined:,} added to earlier groups" if result.joined else ""
+    for line in (f"{output}: {written}{joined}", *remarks, f"Contact sheets: {page}"):
+        say(printable(line))
     return options.SOME_UNREADABLE if result.errors else 0
+
+
+def _left_out(result: "Grouping", min_faces: int) -> list[str]:
+    small = f"in {counted(len(result.too_small), 'group')} below --min-faces {min_faces}"
+    reasons = (
+        (sum(result.too_small), "face", small),
+        (result.enrolled, "face", "of enrolled people"),
+        (result.earlier, "face", "grouped before"),
+        (result.no_face, "photo", "with no face"),
+        (result.videos, "video", ""),
+    )
+    parts = [f"{counted(number, noun)} {why}".strip() for number, noun, why in reasons if number]
+    return [f"Left out: {'; '.join(parts)}"] if parts else []

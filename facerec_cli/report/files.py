@@ -11,22 +11,26 @@ from ..core.errors import FacerecError
 from ..core.storage.drafts import draft_of
 
 
+def check_replaceable(path: str, beginning: str) -> None:
+    """Refuse a file that is neither empty nor of the kind that starts with `beginning`."""
+    if os.path.isfile(path):
+        with open(path, "rb") as old:
+            start = old.read(100).decode("utf-8", "replace")
+        if start and not start.startswith(beginning):
+            raise FacerecError(f"{path} holds something else; write elsewhere, or delete it")
+
+
 @contextmanager
 def replacing(path: str, beginning: str) -> Iterator[IO[str]]:
     """A text file that appears whole or not at all. It replaces only an earlier one of its kind."""
-    target = Path(path).resolve()
     if os.path.exists(path) and not os.path.isfile(path):  # a device or a pipe
         with open(path, "w", encoding="utf-8") as stream:
             yield stream
         return
-    if target.exists():
-        with target.open("rb") as old:
-            start = old.read(100).decode("utf-8", "replace")
-        if start and not start.startswith(beginning):
-            raise FacerecError(f"{path} holds something else; name another file, or delete it")
+    check_replaceable(path, beginning)
     with ExitStack() as stack:
         try:
-            draft = stack.enter_context(draft_of(target))
+            draft = stack.enter_context(draft_of(path))
         except OSError as error:
             raise FacerecError(f"{path}: cannot write there ({error.strerror})") from None
         yield stack.enter_context(open(draft, "w", encoding="utf-8", newline=""))

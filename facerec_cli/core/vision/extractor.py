@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..arrays import Size
+from ..arrays import Array, Size
 from ..errors import FacerecError
 from ..inputs.images import Picture
 from . import weights
@@ -136,13 +136,18 @@ def _shows_a_photo(face: Detection, picture: Picture) -> bool:
     return face.confidence >= CERTAIN and abs(face.roll) > CROP_ROLL
 
 
-def _cut(picture: Picture, face: Detection) -> FaceSample:
-    to_picture = similarity(TEMPLATE, face.landmarks)
+def surroundings(picture: Picture, landmarks: Array) -> tuple[Array, Array, Array]:
+    """A face with its margin, as `Picture.around` gives it, from its 5 x 2 landmarks."""
+    to_picture = similarity(TEMPLATE, landmarks)
     step = scale_of(to_picture)  # picture pixels to one of the template
     centre = to_picture @ (56, 56, 1)
     scale = 1.0 if step < 1.45 else 1.25 / step  # resampling for a small saving only blurs
     turned = np.abs(to_picture[0, :2]).sum()  # a tilted square needs a larger upright one
-    pixels, corner, exact = picture.around(centre, CUT_REACH * max(step, 0.85 * turned), scale)
+    return picture.around(centre, CUT_REACH * max(step, 0.85 * turned), scale)
+
+
+def _cut(picture: Picture, face: Detection) -> FaceSample:
+    pixels, corner, exact = surroundings(picture, face.landmarks)
     low, high = np.clip(np.sort(face.points[:2], axis=0), 0, picture.size[::-1]).round().astype(int)
     return FaceSample.of(
         pixels.copy(),

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ...arrays import Size
+from ..boxes import overlap
 from ..images import Box
 from ..rasters import Turn
 from .files import read_embedded, read_sidecar, sidecar_of
@@ -160,12 +161,6 @@ def turned(box: Box, turn: Turn, back: bool = False) -> Box:
 
 def _transposed(box: Box) -> Box:
     return box[1], box[0], box[3], box[2]
-
-
-def overlap(a: Box, b: Box) -> float:
-    """Intersection over union."""
-    across, down = (max(0, min(a[i] + a[i + 2], b[i] + b[i + 2]) - max(a[i], b[i])) for i in (0, 1))
-    return across * down / (a[2] * a[3] + b[2] * b[3] - across * down)
 
 
 def _holds_centre(region: Box, face: Box) -> bool:

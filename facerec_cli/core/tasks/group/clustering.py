@@ -1,6 +1,6 @@
 """Cluster faces by their embeddings. When unsure it splits: joining two folders is easy."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -8,18 +8,37 @@ from ...arrays import Array
 from ...parallel.threads import Workers
 
 NEIGHBOURS = 16
+SEEDED = object()  # as if every seed had a face in one picture
 
 
 def cluster(
-    vectors: Array, origins: Sequence[int], link: float, workers: Workers
+    vectors: Array,
+    pictures: Sequence[object],
+    link: float,
+    workers: Workers,
+    seeds: Iterable[list[int]] = (),
 ) -> list[list[int]]:
-    """Average linkage along each face's nearest neighbours. Faces of one origin stay apart.
+    """Average linkage along each face's nearest neighbours. Returns the groups, largest first.
 
-    Two groups join if the mean cosine between their faces x width `vectors` reaches `link`.
+    Two groups join if the mean dot product between their faces x width `vectors` reaches `link`,
+    unless they have faces from one of the `pictures`. The `seeds` start as groups, and stay apart.
     """
+    if not len(vectors):
+        return []
     groups = {face: [face] for face in range(len(vectors))}
-    photos = {face: {origin} for face, origin in enumerate(origins)}
+    photos = {face: {picture} for face, picture in enumerate(pictures)}
     home, sums = np.arange(len(vectors)), vectors.copy()
+
+    def join(a: int, b: int) -> None:
+        home[groups[b]] = a
+        sums[a] += sums[b]
+        groups[a] += groups.pop(b)
+        photos[a] |= photos.pop(b)
+
+    for first, *rest in seeds:
+        photos[first].add(SEEDED)
+        for face in rest:
+            join(first, face)
     count = 0
     while count != len(groups):  # again among the groups, which reach further than their faces
         count, leaders = len(groups), list(groups)
@@ -29,12 +48,7 @@ def cluster(
             if a == b or not photos[a].isdisjoint(photos[b]):
                 continue
             if sums[a] @ sums[b] >= link * len(groups[a]) * len(groups[b]):
-                if len(groups[a]) < len(groups[b]):
-                    a, b = b, a
-                home[groups[b]] = a
-                sums[a] += sums[b]
-                groups[a] += groups.pop(b)
-                photos[a] |= photos.pop(b)
+                join(*((a, b) if len(groups[a]) >= len(groups[b]) else (b, a)))
     return sorted(map(sorted, groups.values()), key=lambda members: (-len(members), members))
 
 
