@@ -8,6 +8,7 @@ from .. import core
 from ..core.errors import counted
 from ..report.text import printable
 from . import options
+from .destinations import check_distinct
 from .output import say
 from .terminal import complain, note
 
@@ -72,7 +73,8 @@ def command(
     from ..report import files, sheets
 
     page = os.path.join(output, "index.html")
-    options.check_apart(index, output, page, os.path.join(output, LOG))
+    log = os.path.join(output, LOG)
+    check_distinct({"--index": index, "-o": output, "its page": page, "its log": log})
     files.check_replaceable(page, sheets.BEGINNING)
     result = core.group(
         photos,

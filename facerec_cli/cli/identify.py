@@ -122,7 +122,11 @@ def command(
         raise click.UsageError("Standard input can be read only once.")
     if not 0.001 <= every <= 86_400:
         raise click.UsageError("--every takes seconds, from 0.001 to 86400.")
-    options.check_apart(settings["index"], annotate, explain)
+    if settings["index"]:
+        from .destinations import check_distinct
+
+        check_distinct({"--index": settings["index"], "--annotate": annotate})
+        check_distinct({"--index": settings["index"], "--explain": explain})
     if form == "tsv" and settings["top"] > 1 and not quiet:
         note("tsv has no field for the candidates of --top; use --format jsonl, csv or table")
 

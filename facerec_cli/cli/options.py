@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -104,13 +103,6 @@ scheduler = click.option(
     metavar="ADDRESS",
     help="Run on this Dask cluster. Images and faces travel to it.",
 )
-
-
-def check_apart(index: str | None, *folders: str | None) -> None:
-    """Refuse an index where a folder of output is to be."""
-    for folder in folders:
-        if index and folder and Path(folder).resolve().is_relative_to(Path(index).resolve()):
-            raise click.UsageError(f"{index} cannot be both the index and a folder for pictures.")
 
 
 def workers(jobs: int | None, scheduler: str | None = None) -> "Workers":
