@@ -1,10 +1,8 @@
 """The report of an evaluation: one HTML page that needs nothing else."""
 
 from collections import defaultdict
-from pathlib import Path
 from typing import Any
 
-import jinja2
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
@@ -14,7 +12,7 @@ from ..core.evaluation.results import Result
 from ..core.parallel.threads import Workers
 from . import mistakes, plots
 from .figures import heading, percent
-from .text import printable
+from .templates import filled
 
 MOST_HISTOGRAMS = 60
 
@@ -46,15 +44,8 @@ def render(evaluation: Evaluation, workers: Workers, private: bool) -> str:
             }
         )
 
-    environment = jinja2.Environment(
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: printable(value) if type(value) is str else value,
-    )
-    template = environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8"))
-    return template.render(
+    return filled(
+        "page.html",
         version=__version__,
         evaluation=evaluation,
         private=private,
