@@ -15,6 +15,7 @@ import numpy as np
 from facerec_cli.core import Workers
 from facerec_cli.core.linalg import unit
 from facerec_cli.core.tasks.group.clustering import cluster
+from facerec_cli.core.vision.embedder import sface
 
 from .corpus import HALVES, half_of
 from .timing import SHARED, facerec
@@ -35,7 +36,7 @@ def report(faces):
 
 def on_lfw():
     with tempfile.TemporaryDirectory() as out:
-        print(facerec("group", SHARED / "data/lfw", "-o", out, "--faces=main"))
+        print(facerec("group", SHARED / "data/lfw", "-o", out, "--faces=main", "--min-faces=1"))
         report([(crop.parent.name, crop.stem[4:-5]) for crop in Path(out).glob("*/*")])
 
 
@@ -47,7 +48,8 @@ def at_scale(count=50_000):
     )
     centres, noise = (unit(rng.standard_normal((n, 128), np.float32)) for n in (8000, count))
     start = time.perf_counter()
-    groups = cluster(unit(centres[person] + 0.7 * noise), range(count), Workers())
+    vectors = unit(centres[person] + 0.7 * noise)
+    groups = cluster(vectors, range(count), sface().profile.same_group, Workers())
     seconds, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     print(f"{count} faces: {len(groups)} groups, {seconds:.0f} s, {peak >> 10} MB")
 
