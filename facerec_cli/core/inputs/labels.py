@@ -6,10 +6,10 @@ import unicodedata
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from ..errors import FacerecError
-from .folders import ancestry, holds_image, is_folder, listing, walk
+from ..errors import FacerecError, VideoError
+from .folders import ancestry, is_folder, kind_in_folder, listing, walk
 from .images import why_unopened
-from .kinds import IMAGE_SUFFIXES, suffix
+from .kinds import IMAGE_SUFFIXES, Kind, suffix
 
 NUMBERED = re.compile(r"(.*?[^\s_.-])(?:[\s_.-]+\d+|\s*\(\d+\)|[\s_-]+[Cc]opy(?: \d+)?)")
 GLUED_NUMBER = re.compile(r"(.*\D)\d+")
@@ -20,7 +20,20 @@ NOT_A_NAME = re.compile(
     r"|[0-9a-f-]{16,})",
     re.IGNORECASE,
 )
+EVENT = re.compile(
+    r"(19|20)\d\d[\s_.-]?(0[1-9]|1[0-2])([\s_.-]?[0-3]\d)?[\s_.,-]+[^\W\d_].*|"
+    r"(19|20)\d\d([_.-])(0[1-9]|1[0-2])(\5[0-3]\d)?"
+)
+# What follows the dot in ada.smiling.jpg, as against john.smith.jpg.
+CONDITIONS = re.compile(
+    r"(centerlight|leftlight|rightlight|(no|sun)?glasses|normal|neutral|happy|sad|sleepy|wink(ing)?"
+    r"|surprised?|smil(e|ing)|laugh(ing)?|frown(ing)?|angry|glad|serious|scarf|hat|mask(ed)?"
+    r"|left|right|up|down|front(al)?|side|profile|dark|old|new)"
+)
 REMEDY = "put each person's photos in a folder of their name, or use --person"
+
+
+EVENT_REMEDY = "`facerec group` sorts such photos into a folder for each person"
 
 
 class Photo(NamedTuple):
@@ -34,8 +47,11 @@ def clean_name(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
-def labelled(folder: str) -> tuple[list[Photo], dict[str, str]]:
-    """The photos of FOLDER/<person>/ and the loose ones, and why any loose one has no name."""
+def labelled(folder: str, videos: bool = False) -> tuple[list[Photo], dict[str, str]]:
+    """The photos of FOLDER/<person>/ and the loose ones, and by path why any other is left out.
+
+    Videos are among those others only with `videos`.
+    """
     try:
         entries = listing(folder)
     except NotADirectoryError:
@@ -49,20 +65,30 @@ def labelled(folder: str) -> tuple[list[Photo], dict[str, str]]:
         if (real := os.path.realpath(entry)) not in seen:  # a link never outranks the real folder
             seen.add(real)
             homes.append(entry)
-    photos = [
-        Photo(clean_name(home.name), source.path)
-        for home in sorted(homes, key=lambda home: home.name)
-        for source in walk(home.path, seen)
-    ]
+    photos, left_out = [], {}
+    for home in sorted(homes, key=lambda home: home.name):
+        for source in walk(home.path, seen, videos):
+            if source.video:
+                left_out[source.path] = str(VideoError())
+            elif EVENT.fullmatch(home.name):
+                left_out[source.path] = f"'{home.name}' is a date, not a person; {EVENT_REMEDY}"
+            else:
+                photos.append(Photo(clean_name(home.name), source.path))
 
-    loose = [entry for entry in entries if holds_image(entry)]
+    kinds = {entry: kind_in_folder(entry) for entry in entries}
+    left_out |= {e.path: str(VideoError()) for e in entries if videos and kinds[e] is Kind.VIDEO}
+    loose = [entry for entry in entries if kinds[entry] is Kind.IMAGE]
     names, unclear = _loose_names([clean_name(entry.name) for entry in loose])
     doubts = {entry.path: unclear[n] for n, entry in enumerate(loose) if n in unclear}
     if doubts and not photos:
         path, why = next(iter(doubts.items()))
         raise FacerecError(f"{path}: {why}; {REMEDY}")
     photos += [Photo(names[n], entry.path) for n, entry in enumerate(loose) if n not in unclear]
-    return photos, doubts
+    if left_out and not photos:
+        dated = (path for path, why in left_out.items() if why.endswith(EVENT_REMEDY))
+        path = next(dated, next(iter(left_out)))
+        raise FacerecError(f"{path}: {left_out[path]}")
+    return photos, left_out | doubts
 
 
 def _loose_names(files: list[str]) -> tuple[list[str], dict[int, str]]:
@@ -70,10 +96,13 @@ def _loose_names(files: list[str]) -> tuple[list[str], dict[int, str]]:
     stems = [os.path.splitext(f)[0] if suffix(f) in IMAGE_SUFFIXES else f for f in files]
     tags = Counter(stem.partition(".")[2] for stem in set(stems))
     tagged = {f.partition(".")[0] for f in files if suffix(f) not in IMAGE_SUFFIXES}
+    words = [tag for tag in tags if tag.isalpha()]
+    of_conditions = 2 * sum(bool(CONDITIONS.fullmatch(word)) for word in words) > len(words)
 
     def person(stem: str) -> str:
         head, _, tag = stem.partition(".")
-        if head in tagged or (tag.isalpha() and tag.islower() and tags[tag] > 1):
+        repeated = tag.isalpha() and tag.islower() and tags[tag] > 1
+        if head in tagged or (repeated and (of_conditions or head[-1:].isdigit())):
             return head  # ada.smiling
         return numbered[1] if (numbered := NUMBERED.fullmatch(stem)) else stem
 
