@@ -14,7 +14,8 @@ from pathlib import Path
 import numpy as np
 
 from facerec_cli.core.linalg import unit
-from facerec_cli.core.storage.model import Entry, ModelStore
+from facerec_cli.core.storage.filings import Filing, Filings
+from facerec_cli.core.storage.model import ModelStore, StoredTemplates
 
 from .timing import facerec, header, row
 
@@ -26,20 +27,20 @@ def pad(model, people):
     with closing(ModelStore(str(model))) as store, store.writing():
         before = store.roster()
         summaries = store.method("auto", before)
-        _, face = store.faces(before.ids[0])[0]
-        template = store.template(before.ids[0]) if store.has_templates() else {}
+        filings, face = Filings(store), store.album(before.names[0]).popitem()[1]
         for number in range(people - len(before.ids)):
             person = store.person(f"~synthetic {number:06}")  # sorts after every real name
-            store.put_photo(
-                Entry(f"/{number}", person, "", rng.bytes(32), "sole", None), None, face
-            )
-            store.put_template(person, template)
+            filings.add(Filing(0, person, rng.bytes(32), path=f"/{number}"), None, {0: face})
             store.recount(person)
+        roster = store.roster(verify=False)
+        if store.run("SELECT 1 FROM templates LIMIT 1"):
+            templates = StoredTemplates(store, "auto", roster)
+            for place in range(len(before.ids), people):
+                templates[place] = templates[0]
         padded = {name: np.resize(a, (people, *a.shape[1:])) for name, a in summaries.items()}
-        padded["centre"][len(before.ids) :] = unit(
+        padded["mean"][len(before.ids) :] = unit(
             rng.standard_normal((people - len(before.ids), 128))
         )
-        roster = store.roster(verify=False)
         store.put_method("auto", roster, padded)
         store.put_settings(store.settings()._replace(roster_hash=roster.hash))
 

@@ -11,7 +11,7 @@ from .output import say
 from .terminal import complain, note
 
 if TYPE_CHECKING:
-    from ..core.tasks.enroll.enrolment import Enrolment
+    from ..core.tasks.enroll.summary import Enrolment
 
 
 @click.command("enroll", short_help="Make or update a model from folders of photos.")
@@ -19,6 +19,14 @@ if TYPE_CHECKING:
 @options.model
 @options.method("Store this method too, beside auto. Repeatable.", multiple=True)
 @click.option("--person", metavar="NAME", help="The arguments are this person's images.")
+@click.option(
+    "--face",
+    type=click.IntRange(1),
+    metavar="N",
+    help="With --person and one photo: their face, as identify numbers it.",
+)
+@click.option("--force", is_flag=True, help="With --person: count even unlike or blurred photos.")
+@click.option("--from-tags", is_flag=True, help="Take the names from the photos' face tags (XMP).")
 @click.option("--prune", is_flag=True, help="Drop the photos that are gone from these galleries.")
 @click.option("--dry-run", is_flag=True, help="Say what would happen, and change nothing.")
 @options.detector
@@ -33,6 +41,8 @@ def command(model: str, jobs: int | None, scheduler: str | None, **arguments: An
     Examples:
       facerec enroll people/ -m family.facerec
       facerec enroll --person "Ada Lovelace" ada1.jpg ada2.heic -m family.facerec
+      facerec enroll --person Grace party.jpg --face 2 -m family.facerec
+      facerec enroll --from-tags Pictures/ -m family.facerec
       facerec enroll people/ -m family.facerec --prune --dry-run
     """
     summary = core.enroll(model=model, workers=options.workers(jobs, scheduler), **arguments)
@@ -43,7 +53,10 @@ def command(model: str, jobs: int | None, scheduler: str | None, **arguments: An
         complain(f"{path}: {why}")
     for line in _lines(summary, model, arguments["dry_run"]):
         say(printable(line))
-    return options.SOME_UNREADABLE if summary.errors else 0
+    if summary.errors:
+        return options.SOME_UNREADABLE
+    in_vain = arguments["person"] is not None and not (summary.added or summary.unchanged)
+    return options.NOT_MET if in_vain else 0
 
 
 def _lines(summary: "Enrolment", model: str, dry_run: bool) -> Iterator[str]:
@@ -53,13 +66,17 @@ def _lines(summary: "Enrolment", model: str, dry_run: bool) -> Iterator[str]:
         yield f"not enrolled: {person} has no usable photo"
     for person in summary.kept_out:
         yield f"not enrolled: {person} was removed, and comes back only with --person"
+    unused = "; it is not used, unless enrolled with --person and --force"
     for path, person, looks_like, set_aside in summary.misfiled:
         like = f"looks like {looks_like}, not" if looks_like else "does not look like the rest of"
-        yield f"misfiled? {path} {like} {person}" + ("; it is not used" if set_aside else "")
+        yield f"misfiled? {path} {like} {person}" + unused * set_aside
     for first, second in summary.lookalikes:
         yield f"same person? {first} and {second} look alike; `facerec rename --merge` joins them"
     if summary.missing:
         yield f"{counted(summary.missing, 'photo')} missing from disk, and kept; --prune drops them"
+    if summary.unmounted:
+        photos = counted(summary.unmounted, "photo")
+        yield f"{photos} out of reach, as if unmounted, and kept even by --prune"
     if summary.upgraded:
         yield "upgraded: the model now uses the network weights"
 
@@ -68,7 +85,13 @@ def _lines(summary: "Enrolment", model: str, dry_run: bool) -> Iterator[str]:
         "unchanged": summary.unchanged,
         "skipped": len(summary.skipped),
     }
-    others = {"moved": summary.moved, "pruned": summary.pruned, "unreadable": len(summary.errors)}
+    others = {
+        "set aside": summary.set_aside,
+        "moved": summary.moved,
+        "withdrawn": summary.withdrawn,
+        "pruned": summary.pruned,
+        "unreadable": len(summary.errors),
+    }
     counts = ", ".join(
         f"{n:,} {what}" for what, n in (always | others).items() if n or what in always
     )

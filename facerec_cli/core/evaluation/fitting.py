@@ -1,5 +1,6 @@
 """Enroll a split's gallery in memory, by the same steps as `enroll`."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -7,8 +8,10 @@ from ..errors import FacerecError
 from ..inputs.labels import Photo
 from ..methods.base import Gallery
 from ..parallel.threads import Workers
+from ..storage.filings import Filed, Filing
+from ..tasks.enroll.candidates import filed
 from ..tasks.enroll.loader import PhotoLoader
-from ..tasks.enroll.selection import distinct, select_faces
+from ..tasks.enroll.selection import Selector
 from ..vision.alignment import Alignment
 from ..vision.sample import FaceSample
 from .splits import albums_of
@@ -27,21 +30,37 @@ def enroll_in_memory(
     """
     loader.read(sorted({photo.path for photo in photos}))
     photos = [photo for photo in photos if photo.path in loader.geometries]
-    geometries = {photo.path: loader.geometries[photo.path] for photo in photos}
+    paths = {photo.path for photo in photos}
+    geometries = {loader.hashes[path]: loader.geometries[path] for path in paths}
     extractor = replace(loader.extractor, alignment=Alignment.of(filter(None, geometries.values())))
     if embed or not extractor.alignment.crops:
-        loader.embed_crops(geometries, extractor.alignment)
+        loader.embed_crops(sorted(paths), extractor.alignment)
     else:
         extractor = replace(extractor, embedder=None)
 
-    def album_of(album: list[Photo]) -> list[FaceSample]:
-        paths = [photo.path for photo in album]
-        chosen = dict(zip(paths, select_faces(map(loader.get, paths), [], extractor), strict=True))
-        skipped.update({path: each.skipped for path, each in chosen.items() if each.skipped})
-        return distinct((loader.hashes[p], each.face) for p, each in chosen.items() if each.face)
-
     by_person = albums_of(photos)
-    albums = dict(zip(by_person, workers.map(album_of, by_person.values()), strict=True))
+    files = [[photo.path for photo in album] for album in by_person.values()]
+    owners = defaultdict(set)
+    for person, album in enumerate(files):
+        for path in album:
+            owners[loader.hashes[path]].add(person)
+
+    def candidates(person: int) -> list[Filed]:
+        return [filed(Filing(0, person, b""), loader.get(p), extractor) for p in files[person]]
+
+    selector = Selector(extractor, candidates, {h: o for h, o in owners.items() if len(o) > 1})
+
+    def album_of(person: int) -> list[FaceSample]:
+        album, faces = selector.embedded(candidates(person)), {}
+        choices = selector.choose(person, album)
+        for path, photo, (place, why) in zip(files[person], album, choices, strict=True):
+            if why:
+                skipped[path] = why
+            elif place is not None:
+                faces[photo.filing.sha256] = photo.faces[place]
+        return [faces[sha256] for sha256 in sorted(faces)]
+
+    albums = dict(zip(by_person, workers.map(album_of, range(len(files))), strict=True))
     people = [person for person, album in albums.items() if album]
     if not people:
         path, why = next(iter((skipped | loader.errors).items()))

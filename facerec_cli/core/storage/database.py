@@ -148,6 +148,11 @@ class Database:
         with self._lock, self._errors():
             return self._execute(sql, values).fetchall()
 
+    def rows(self, sql: str, *values: object) -> Iterator[Any]:
+        """As `run`, for more rows than should be in memory at once. Read them to the end."""
+        with self._lock, self._errors():
+            yield from self._execute(sql, values)
+
     def insert(self, sql: str, *values: object) -> int:
         """The id of the row that this statement adds."""
         with self._lock, self._errors():
@@ -168,6 +173,10 @@ class Database:
             return not os.path.samestat(os.stat(self.path), self._file)
         except OSError:
             return True
+
+    def refuse_if_changed(self) -> None:
+        if self.changed or self.replaced:
+            raise ChangedError(f"{self.name} changed while it was being read; try again")
 
     @property
     def format(self) -> int:
@@ -191,25 +200,34 @@ class Database:
                 self._db.rollback()
 
     @contextmanager
-    def writing(self, keep: bool = True) -> Iterator[None]:
-        """One transaction, which first migrates the file. Unless `keep`, it is rolled back."""
-        with self._transaction(keep):
+    def writing(self) -> Iterator[None]:
+        """One transaction, which first migrates the file. Any exception undoes it."""
+        with self._transaction():
             for earlier in range(self.format, self.schema.format):
                 self.schema.migrations[earlier](self)
                 self.run(f"PRAGMA user_version = {earlier + 1}")
             yield
 
     @contextmanager
-    def _transaction(self, keep: bool = True) -> Iterator[None]:
+    def _transaction(self) -> Iterator[None]:
         self.run("BEGIN IMMEDIATE")
         try:
             with self._errors():
                 yield
-            if keep:
-                self.run("COMMIT")
+            self.run("COMMIT")
         finally:
             with self._lock, self._errors():
                 self._db.rollback()
+
+    def continue_on_a_copy(self) -> None:
+        """Leave the file alone from now on. SQLite keeps the copy where no kill can strand it."""
+        copy = sqlite3.connect("", isolation_level=None, check_same_thread=False)
+        with self.reading():
+            self.refuse_if_changed()
+            self._db.backup(copy)
+        self._db.close()
+        self._db = copy
+        self.catch_up()
 
     def close(self) -> None:
         with self._lock:

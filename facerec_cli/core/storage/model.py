@@ -1,25 +1,33 @@
-"""What the model file holds: settings, people, photos, faces and fitted methods."""
+"""What the model file holds: settings, people, their faces and fitted methods."""
 
 import hashlib
-import os
-from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Arrays, Size, nest, part_of
-from ..errors import UnfitError
+from ..arrays import Arrays, nest, part_of
+from ..errors import FacerecError, UnfitError
 from ..methods.base import STATE_VERSION
-from ..vision.alignment import Alignment, CropGeometry
+from ..vision.alignment import Alignment
 from ..vision.embedder import Embedder, sface
 from ..vision.sample import FaceSample
-from .database import ChangedError, Database
+from .database import ChangedError, Database, Schema
+from .migrations import from_format_1
 from .packing import DamageError, pack, unpack
-from .schema import MODEL
+from .schema import TABLES
 from .serialisation import from_arrays, to_arrays
 
-# How a photo's face was picked.
-SOLE, MATCHED, UNSETTLED = "sole", "matched", "unsettled"  # the last may change with more photos
+MODEL = Schema(
+    noun="model",
+    option="-m",
+    application_id=b"face",
+    format=2,
+    tables=list(TABLES.values()),
+    migrations={1: from_format_1},
+    if_missing="make one with `facerec enroll`",
+    if_damaged="restore a copy, or enroll afresh",
+)
 
 
 class Settings(NamedTuple):
@@ -42,22 +50,19 @@ class Roster(NamedTuple):
     hash: bytes
 
 
-class Entry(NamedTuple):
-    """A photo that has been read, whether or not it gave a face."""
+class Portrayal(NamedTuple):
+    """A person's face in one photo."""
 
-    path: str
-    person: int
-    signature: str  # its size and times when it was read
     sha256: bytes
-    status: str  # how its face was picked
-    skipped: str | None
+    path: str  # where the photo was last seen
+    face: FaceSample
 
 
-def _encode(name: str) -> bytes:
+def encode_name(name: str) -> bytes:
     return name.encode("utf-8", "surrogateescape")
 
 
-def _decode(name: bytes) -> str:
+def decode_name(name: bytes) -> str:
     if not isinstance(name, bytes):
         raise DamageError("a name is missing")
     return name.decode("utf-8", "surrogateescape")
@@ -112,9 +117,9 @@ class ModelStore(Database):
     def roster(self, verify: bool = True) -> Roster:
         with self.reading():
             rows = self.run("SELECT name, id, photos FROM people WHERE photos > 0")
-            people = sorted((_decode(name), person, photos) for name, person, photos in rows)
+            people = sorted((decode_name(name), person, photos) for name, person, photos in rows)
             text = "".join(f"{person} {photos} {name}\0" for name, person, photos in people)
-            digest = hashlib.sha256(_encode(text)).digest()
+            digest = hashlib.sha256(encode_name(text)).digest()
             if verify and digest != self.settings().roster_hash:
                 raise DamageError("the list of people does not match its checksum")
         return Roster(
@@ -124,24 +129,24 @@ class ModelStore(Database):
     def names(self) -> dict[int, str]:
         """Of everyone, also those whose photos were all skipped."""
         with self._errors():
-            return {i: _decode(name) for i, name in self.run("SELECT id, name FROM people")}
+            return {i: decode_name(name) for i, name in self.run("SELECT id, name FROM people")}
 
     def find(self, name: str) -> int | None:
-        found = self.run("SELECT id FROM people WHERE name = ?", _encode(name))
+        found = self.run("SELECT id FROM people WHERE name = ?", encode_name(name))
         return found[0][0] if found else None
 
     def person(self, name: str) -> int:
         """The person of this name, added if new."""
-        insert = "INSERT INTO people (name, photos) VALUES (?, 0) RETURNING id"
-        return self.find(name) or self.run(insert, _encode(name))[0][0]
+        insert = "INSERT INTO people (name, photos) VALUES (?, 0)"
+        return self.find(name) or self.insert(insert, encode_name(name))
 
     def set_name(self, person: int, name: str) -> None:
-        self.run("UPDATE people SET name = ? WHERE id = ?", _encode(name), person)
+        self.run("UPDATE people SET name = ? WHERE id = ?", encode_name(name), person)
 
     def recount(self, person: int) -> int:
         """Count a person's different photos. With no photo at all, they are forgotten."""
         ((count, seen),) = self.run(
-            "SELECT count(DISTINCT iif(skipped IS NULL, sha256, NULL)), count(*) "
+            "SELECT count(DISTINCT CASE WHEN skipped IS NULL THEN sha256 END), count(*) "
             "FROM photos WHERE person = ?",
             person,
         )
@@ -153,84 +158,39 @@ class ModelStore(Database):
             self.run("DELETE FROM former_names WHERE person = ?", person)
         return count
 
-    def former_names(self) -> dict[bytes, int | None]:
-        """By `name_hash`: who a folder of that name now means, or None if they were removed."""
-        return dict(self.run("SELECT hash, person FROM former_names"))
+    def redirect_former_names(self, person: int, heir: int) -> None:
+        self.run("UPDATE former_names SET person = ? WHERE person = ?", heir, person)
 
-    def add_former_name(self, name: str, person: int) -> None:
-        hashed = name_hash(name, self.settings().salt)
-        self.run("INSERT OR IGNORE INTO former_names VALUES (?, ?)", hashed, person)
-
-    def redirect_former_names(self, person: int, successor: int | None) -> None:
-        self.run("UPDATE former_names SET person = ? WHERE person = ?", successor, person)
-
-    def readmit(self, name: str) -> None:
-        hashed = name_hash(name, self.settings().salt)
-        self.run("DELETE FROM former_names WHERE hash = ? AND person IS NULL", hashed)
-
-    def entries(self, person: int | None = None) -> list[Entry]:
-        sql = "SELECT path, person, signature, sha256, standing, skipped FROM photos"
-        rows = self.run(sql) if person is None else self.run(sql + " WHERE person = ?", person)
-        if not all(isinstance(row[0], bytes) for row in rows):
-            raise self.damaged("a path is missing")
-        return [Entry(os.fsdecode(path), *rest) for path, *rest in rows]
-
-    def put_photo(
-        self, entry: Entry, geometry: CropGeometry | None, face: FaceSample | None
-    ) -> None:
-        self.drop_photo(entry.path)
-        ((photo,),) = self.run(
-            "INSERT INTO photos VALUES (NULL, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
-            os.fsencode(entry.path),
-            *entry[1:],
-            geometry and _pack_geometry(geometry),
-        )
-        if face is not None:
-            self.run(
-                "INSERT INTO faces VALUES (?, ?)",
-                photo,
-                pack(to_arrays(face), f"face {entry.person}"),
-            )
-
-    def put_face(self, entry: Entry, face: FaceSample) -> None:
-        """Replace a photo's face, and give both to the entry's person."""
-        update = "UPDATE photos SET person = ? WHERE path = ? RETURNING id"
-        ((photo,),) = self.run(update, entry.person, os.fsencode(entry.path))
-        sealed = pack(to_arrays(face), f"face {entry.person}")
-        self.run("UPDATE faces SET arrays = ? WHERE photo = ?", sealed, photo)
-
-    def move_photos(self, person: int, heir: int) -> None:
-        for entry, face in self.faces(person):
-            self.put_face(entry._replace(person=heir), face)
-        self.run("UPDATE photos SET person = ? WHERE person = ?", heir, person)
-
-    def set_signature(self, path: str, signature: str) -> None:
-        self.run("UPDATE photos SET signature = ? WHERE path = ?", signature, os.fsencode(path))
-
-    def drop_photo(self, path: str) -> None:
-        for (photo,) in self.run(
-            "DELETE FROM photos WHERE path = ? RETURNING id", os.fsencode(path)
-        ):
-            self.run("DELETE FROM faces WHERE photo = ?", photo)
-
-    def faces(self, person: int) -> list[tuple[Entry, FaceSample]]:
-        """In the order of their photos' hashes, which owes nothing to paths or history."""
-        rows = self.run(
-            "SELECT path, person, signature, sha256, standing, skipped, arrays "
-            "FROM photos LEFT JOIN faces ON photo = id "
-            "WHERE person = ? AND skipped IS NULL ORDER BY sha256",
-            person,
-        )
+    def portrayals(self, person: int) -> list[Portrayal]:
+        """One for each different photo, by its hash, which owes nothing to paths or history."""
+        sql = "SELECT sha256, path, id FROM photos JOIN faces ON photo = id WHERE person = ?"
         with self._errors():
+            photos = {sha256: rest for sha256, *rest in self.run(f"{sql} ORDER BY sha256", person)}
             return [
-                (Entry(_decode(path), *rest), from_arrays(unpack(blob, f"face {person}")))
-                for path, *rest, blob in rows
+                Portrayal(sha256, decode_name(path), self.face(person, "faces WHERE photo = ?", n))
+                for sha256, (path, n) in photos.items()
             ]
 
-    def geometries(self) -> Iterator[tuple[str, CropGeometry]]:
-        for path, blob in self.run("SELECT path, outline FROM photos WHERE outline IS NOT NULL"):
-            geometry = _unpack_geometry(self.unpack(blob, "outline")) if blob else CropGeometry()
-            yield os.fsdecode(path), geometry
+    def album(self, name: str) -> dict[str, FaceSample]:
+        """A person's faces with their pixels, by path. Photos that share a path get a number."""
+        album: dict[str, FaceSample] = {}
+        with self.reading():
+            for number, (_, path, face) in enumerate(self.portrayals(self.find(name) or 0), 1):
+                key = path if path and path not in album else f"{path} ({number})".strip()
+                album[key] = from_arrays(to_arrays(face))
+        return album
+
+    def face(self, person: int, row: str, *key: object) -> FaceSample:
+        """The face in a `row`, given as SQL. Its pixels are read from there whenever needed."""
+        read = partial(self._face_arrays, person, f"SELECT arrays FROM {row}", key)
+        return from_arrays(read(), image=lambda: read()["image"])
+
+    def _face_arrays(self, person: int, sql: str, key: tuple[object, ...]) -> Arrays:
+        try:
+            return self._arrays(sql, key, f"face {person}")
+        except FacerecError:
+            self.refuse_if_changed()
+            raise
 
     def specs(self) -> list[str]:
         return sorted(str(spec) for (spec,) in self.run("SELECT spec FROM methods"))
@@ -275,20 +235,3 @@ class StoredTemplates:
         with self._store.reading():
             stored = self._store.run("SELECT 1 FROM templates WHERE spec = ? LIMIT 1", self._spec)
             return dict, ({place: self[place] for place in range(len(self._ids)) if stored},)
-
-
-def name_hash(name: str, salt: bytes) -> bytes:
-    return hashlib.sha256(salt + _encode(name)).digest()
-
-
-def _pack_geometry(geometry: CropGeometry) -> bytes:
-    if geometry.size is None:
-        return b""
-    landmarks = np.zeros((0, 2)) if geometry.landmarks is None else geometry.landmarks
-    shape = np.array([*geometry.size, geometry.declared_crop])
-    return pack({"shape": shape, "landmarks": landmarks}, "outline")
-
-
-def _unpack_geometry(arrays: Arrays) -> CropGeometry:
-    (height, width, declared), landmarks = arrays["shape"].tolist(), arrays["landmarks"]
-    return CropGeometry(Size(height, width), landmarks if len(landmarks) else None, bool(declared))

@@ -36,8 +36,9 @@ class Staging:
             return None
 
     def __setitem__(self, key: str, arrays: Arrays) -> None:
+        path = self.path(self._file(key))
         try:
-            with suppress(FileNotFoundError), open(self.path(self._file(key)), "wb") as file:
+            with suppress(FileNotFoundError), open(path, "wb", opener=_private) as file:
                 file.write(pack(arrays, self._file(key)))
         except OSError as error:
             raise self._failure(error) from None
@@ -48,3 +49,7 @@ class Staging:
     def _failure(self, error: OSError) -> FacerecError:
         cause = (error.strerror or str(error)).lower()
         return FacerecError(f"{self.model}: cannot write in its folder ({cause}); nothing changed")
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)

@@ -213,12 +213,7 @@ class Search:
 
     def album(self, person: str) -> dict[str, FaceSample]:
         """A person's stored faces, by the paths of their photos."""
-
-        def read(searcher: Searcher) -> dict[str, FaceSample]:
-            store = self.store
-            return {entry.path: face for entry, face in store.faces(store.find(person) or 0)}
-
-        return self._model.run(read)
+        return self._model.run(lambda searcher: self.store.album(person))
 
     def close(self) -> None:
         self._extraction.close()

@@ -8,8 +8,11 @@ from ..errors import FacerecError, not_enrolled
 from ..inputs.labels import clean_name
 from ..inputs.paths import Path
 from ..parallel.threads import Workers
+from ..storage.filings import Filings
 from ..storage.model import ModelStore
+from ..storage.removals import Removals
 from ..storage.staging import Staging
+from .enroll.erasure import erase
 from .enroll.refit import refit
 
 
@@ -50,14 +53,14 @@ def rename(model: Path, old: str, new: str, *, merge: bool = False) -> list[str]
             return []
         if heir and not merge:
             raise FacerecError(f"'{new}' is already in {store.name}; add --merge to join the two")
-        store.add_former_name(old, person)
+        filings = Filings(store)
         if heir:
             store.redirect_former_names(person, heir)
-            store.move_photos(person, heir)
+            for filing in filings.of(person):
+                filings.give(filing, heir)
         else:
             store.set_name(person, new)
-        changed = {person, heir} if heir else set()
-        return refit(store, before, changed, Workers(), store.embedder())
+        return refit(filings, before, Workers(), store.embedder())
 
 
 def remove(model: Path, names: str | Sequence[str], *, workers: Workers | None = None) -> list[str]:
@@ -67,12 +70,11 @@ def remove(model: Path, names: str | Sequence[str], *, workers: Workers | None =
         with store.writing():
             before = store.roster()
             leaving = {existing(store, name): name for name in map(clean_name, names)}
+            filings, removals = Filings(store), Removals(store)
             for person, name in leaving.items():
-                store.add_former_name(name, person)
-                store.redirect_former_names(person, None)
-                for entry in store.entries(person):
-                    store.drop_photo(entry.path)
-            notes = refit(store, before, set(leaving), workers or Workers(), store.embedder())
+                removals.add(name, person, filings.of(person))
+            erase(filings, leaving)
+            notes = refit(filings, before, workers or Workers(), store.embedder())
         Staging(os.fspath(model)).clear()  # an interrupted enrolment may hold their faces
         try:
             store.run("VACUUM")  # secure_delete misses copies that were left when pages split

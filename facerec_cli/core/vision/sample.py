@@ -30,6 +30,7 @@ class FaceSample:
     embedding: Array | None = None  # as the network gave it: its length is the face's quality
     view_key: bytes = b""  # which network and views gave the embedding
     image_landmarks: Array | None = None  # as `landmarks`, but in the upright, full-size image
+    forced: bool = False  # the user insists that it counts, however unlike its person's others
 
     @classmethod
     def of(cls, pixels: Array, landmarks: Array | None, box: Box, **traits: Any) -> "FaceSample":

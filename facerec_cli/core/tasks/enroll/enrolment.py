@@ -1,61 +1,51 @@
-"""Add folders of photos to a model, reading only what is new."""
+"""Add photos to a model, reading only what is new."""
 
 import os
-import secrets
-import tempfile
 from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import closing
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
-from ...errors import ClusterError, FacerecError
+import numpy as np
+
+from ...arrays import Array
+from ...errors import FacerecError
 from ...inputs.images import Picture
-from ...inputs.paths import Paths, several
+from ...inputs.memory import ImageLike
+from ...inputs.paths import Path, several
 from ...methods.lookup import DEFAULT, MethodChoice
 from ...parallel.threads import Workers
-from ...storage.database import ChangedError, check_path, is_blank
-from ...storage.model import SOLE, Entry, ModelStore, Settings, provenance
-from ...storage.schema import MODEL
+from ...storage.database import check_path
+from ...storage.filings import FOLDER, NAMED, Filed, Filing, Filings
+from ...storage.model import MODEL, ModelStore, provenance
 from ...storage.staging import Staging
 from ...vision import weights
 from ...vision.alignment import Alignment
 from ...vision.embedder import sface
 from ...vision.extractor import FaceExtractor
-from .loader import PhotoLoader
-from .plan import Pending, Plan, Request, is_gone, make_plan
+from ...vision.sample import embeddings_of
+from .candidates import filed_as_told, same_face
+from .departures import Departures
+from .events import find_events
+from .loader import MOST_FACES, PhotoLoader
+from .plan import Pending, Plan
 from .refit import refit
-from .review import Misfiled, review
-from .selection import FaceSelection, select_faces
+from .request import Listed, Request
+from .review import Review, review
+from .summary import Enrolment
+from .transaction import change_model
 
-
-@dataclass
-class Enrolment:
-    """What an enrolment did, and what someone should look at."""
-
-    people: int = 0
-    photos: int = 0
-    added: int = 0
-    unchanged: int = 0
-    moved: int = 0
-    pruned: int = 0
-    missing: int = 0
-    skipped: dict[str, str] = field(default_factory=dict)  # the reason, by path
-    errors: dict[str, str] = field(default_factory=dict)
-    left_with_nothing: list[str] = field(default_factory=list)
-    kept_out: list[str] = field(default_factory=list)  # removed earlier
-    misfiled: list[Misfiled] = field(default_factory=list)
-    lookalikes: list[tuple[str, str]] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)  # on methods that are not stored
-    no_weights: str | None = None  # why
-    upgraded: bool = False
+SAMPLED_PHOTOS = 16  # of a folder, to see whom it shows
 
 
 def enroll(
-    galleries: Paths,
-    model: str | os.PathLike[str],
+    galleries: "ImageLike | Iterable[ImageLike]",
+    model: Path,
     methods: Sequence[str] = (),
     *,
     person: str | None = None,
+    face: int | None = None,
+    force: bool = False,
+    from_tags: bool = False,
     prune: bool = False,
     dry_run: bool = False,
     detector: str = "auto",
@@ -63,208 +53,184 @@ def enroll(
 ) -> Enrolment:
     """Make or update a `model`. It changes in one step at the end, or not at all.
 
-    `galleries` are folders with one folder for each person, or with `person` that person's images.
+    `galleries` are folders with one folder for each person. With `person` they are that person's
+    images: files, folders, bytes, PIL images or RGB arrays. With `from_tags` they are any photos.
     `methods` are SPECs to store beside the default. The rest follow the options of the command.
+    Any thread may call it; those that name one model take turns.
     """
     check_path(path := os.fspath(model), MODEL)
-    choice = MethodChoice.of(methods)
-    request = Request.of([os.fspath(path) for path in several(galleries)], person, prune)
-    with tempfile.TemporaryDirectory() as scratch:
-        staging = Staging(os.path.join(scratch, "model") if dry_run else path)
-        job = _Job(
-            request,
-            choice,
-            prune,
-            dry_run,
-            detector,
-            staging,
-            workers or Workers(),
-        )
-        try:
-            while (summary := job.attempt(path)) is None:
-                pass  # another command got there first, and what was read is still staged
-        except FacerecError as error:
-            if not isinstance(error, ClusterError):
-                staging.clear()
-            raise
-        staging.clear()
-        return summary
+    choice, workers = MethodChoice.of(methods), workers or Workers()
+    request = Request.of(person, face, force, from_tags, prune)
+    request.gather(several(galleries), workers)
+
+    def update(store: ModelStore, staging: Staging) -> Enrolment:
+        return _Update(store, staging, request, choice, detector, workers).run(dry_run)
+
+    return change_model(path, update, dry_run)
 
 
 @dataclass
-class _Job:
+class _Update:
+    """One attempt, against the model as it is at the start."""
+
+    store: ModelStore
+    staging: Staging
     request: Request
     choice: MethodChoice
-    prune: bool
-    dry_run: bool
     detector: str
-    staging: Staging
     workers: Workers
 
-    def attempt(self, path: str) -> Enrolment | None:
-        """None if another command changed or made the model meanwhile."""
-        existed = not is_blank(path)
-        try:
-            if not existed:
-                return self._create(path)
-            with closing(ModelStore(path)) as store:
-                return self._update(store)
-        except ChangedError:
-            return None
-        except (FacerecError, OSError):
-            if existed or is_blank(path):
-                raise
-            return None  # and in finishing, it cleared our draft away
-
-    def _create(self, path: str) -> Enrolment:
-        with tempfile.TemporaryDirectory(dir=self.staging.path("")) as folder:
-            draft = os.path.join(folder, "model")
-            with closing(ModelStore(draft, shown_as=path, create=True)) as store:
-                nobody = store.roster(verify=False).hash
-                salt = secrets.token_bytes(16)
-                store.put_settings(Settings(Alignment(), "", "", salt, nobody, {}))
-                summary = self._update(store)
-            if not self.dry_run:
-                _publish(draft, os.path.realpath(path))
-            return summary
-
-    def _update(self, store: ModelStore) -> Enrolment:
-        settings, before = store.settings(), store.roster()
-        if settings.embedder:
+    def __post_init__(self) -> None:
+        store = self.store
+        with store.reading():
+            self.settings, self.before = store.settings(), store.roster()
+        if self.settings.embedder:
             weights.require(store.name)
-        summary = Enrolment(no_weights=weights.why_missing())
-        embedder = None if summary.no_weights else sface()
-        summary.upgraded = bool(embedder and not settings.embedder and before.ids)
-        extractor = FaceExtractor.named(self.detector, embedder)
+        self.summary = summary = Enrolment(no_weights=weights.why_missing())
+        self.embedder = None if summary.no_weights else store.embedder() or sface()
+        summary.upgraded = bool(self.embedder and not self.settings.embedder and self.before.ids)
+        extractor = FaceExtractor.named(self.detector, self.embedder)
+        self.loader = PhotoLoader(extractor, self.staging, self.workers)
+        self.extractor = replace(extractor, alignment=self.settings.alignment)  # as a search's
+        self.filings = Filings(store)
 
-        plan = make_plan(store, self.request, read_all=summary.upgraded)
+    def run(self, dry_run: bool) -> Enrolment:
+        store, summary, loader = self.store, self.summary, self.loader
+        plan = Plan(self.filings, self.request, self._resembles, read_all=summary.upgraded)
         counts = [plan.photo_counts()] if self.choice.methods else []
         methods, summary.notes = self.choice.usable(counts, summary.no_weights)
-        loader = PhotoLoader(extractor, self.staging, self.workers)
-        loader.read(photo.path for photo in plan.pending)
-        read = {
-            p.absolute: loader.geometries[p.path] for p in plan.pending if p.path in loader.hashes
-        }
-        gone = self._departures(plan, loader, summary)
         new_specs = [m.spec for m in (DEFAULT, *methods) if m.spec not in store.specs()]
-        stale = settings.fitted_with != provenance(embedder)
 
-        if read or gone or new_specs or stale or plan.touched:
-            kept = {path: o for path, o in store.geometries() if path not in gone}
-            extractor = replace(
-                extractor, alignment=Alignment.of(filter(None, (kept | read).values()))
+        loader.read(photo.listed.source for photo in plan.pending)
+        departures = Departures(plan, loader.hashes)
+        self._embed_crops(plan, departures)
+        self._leave_out_events(plan)
+        read = [photo for photo in plan.pending if photo.listed.source.path in loader.hashes]
+        summary.errors = self.request.errors | {
+            path: loader.errors[path]
+            for photo in plan.pending
+            if (path := photo.listed.source.path) in loader.errors
+        }
+        for what, count in departures.counts.items():
+            setattr(summary, what, count)
+
+        stale = self.settings.fitted_with != provenance(self.embedder)
+        renames = plan.touched or plan.naming.readmitted or plan.naming.named_again
+        if not (read or departures.dropped or renames or new_specs or stale):
+            return self._conclude(plan, {})
+        if dry_run:
+            store.continue_on_a_copy()
+        with store.writing():
+            store.refuse_if_changed()
+            plan.naming.record()
+            for filing in plan.touched.values():
+                self.filings.update(filing)
+            departures.apply(self.filings)
+            if summary.upgraded:
+                self._realign()
+            filed = self._file(read, plan)
+            summary.notes += refit(
+                self.filings,
+                self.before,
+                self.workers,
+                self.embedder,
+                new_specs,
+                self.choice.lenient,
             )
-            loader.embed_crops(loader.geometries, extractor.alignment)
-            with store.writing(keep=not self.dry_run):
-                if store.changed:
-                    raise ChangedError
-                for path in gone:
-                    store.drop_photo(path)
-                for path, signature in plan.touched.items():
-                    store.set_signature(path, signature)
-                if summary.upgraded:
-                    _realign(store, before.ids, FaceExtractor.named("auto", embedder))
-                changed = {plan.known[p].person for p in [*gone, *read] if p in plan.known}
-                changed |= self._add(store, plan, loader, extractor, summary)
-                if self.request.person:
-                    store.readmit(self.request.person)
-                self._refuse_an_empty_model(store, summary, loader)
-                summary.notes += refit(store, before, changed, self.workers, embedder, new_specs)
-                if embedder:
-                    summary.misfiled, summary.lookalikes = review(store, changed, embedder.profile)
-                self._tally(store, plan, loader, summary)
-        else:
-            self._refuse_an_empty_model(store, summary, loader)
-            self._tally(store, plan, loader, summary)
-        return summary
+            return self._conclude(plan, filed)
 
-    def _departures(self, plan: Plan, loader: PhotoLoader, summary: Enrolment) -> set[str]:
-        """The paths whose photos turned up elsewhere, or are pruned."""
-        hashes = set(loader.hashes.values())
-        moved = {p for p, e in plan.known.items() if e.sha256 in hashes and is_gone(p)}
-        lost = {entry.path for entry in plan.missing} - moved
-        summary.moved = len(moved)
-        summary.pruned, summary.missing = (len(lost), 0) if self.prune else (0, len(lost))
-        return moved | lost if self.prune else moved
+    def _vectors(self, photos: Sequence[Listed], extractor: FaceExtractor) -> list[Array]:
+        """For a sample of the photos that show a face: faces x width."""
+        sample = [photo.source for photo in photos[:: -(-len(photos) // SAMPLED_PHOTOS)]]
+        self.loader.read(sample)
+        read = (self.loader.get(s.path) for s in sample if s.path in self.loader.hashes)
+        found = (extractor.choose_for_gallery(photo.detected)[:MOST_FACES] for photo in read)
+        embedded = (embeddings_of([extractor.embed(face) for face in faces]) for faces in found)
+        profile = extractor.profile
+        return [profile.vectors(each) for each in embedded if profile and len(each)]
 
-    def _add(
-        self,
-        store: ModelStore,
-        plan: Plan,
-        loader: PhotoLoader,
-        extractor: FaceExtractor,
-        summary: Enrolment,
-    ) -> set[int]:
-        albums = defaultdict(list)
-        for photo in plan.pending:
-            if photo.path in loader.geometries:
-                store.drop_photo(photo.absolute)
-                albums[photo.person].append(photo)
-        ids = {name: store.person(name) for name in albums}
+    def _resembles(self, photos: Sequence[Listed], person: int) -> bool | None:
+        if not (profile := self.extractor.profile):
+            return None
+        theirs = [self.extractor.embed(each.face) for each in self.store.portrayals(person)[:64]]
+        if not (theirs and (vectors := self._vectors(photos, self.extractor))):
+            return False
+        mean, _ = profile.mean_embedding(embeddings_of(theirs))
+        return bool(np.median([(faces @ mean).max() for faces in vectors]) >= profile.looks_like)
 
-        def select(name: str) -> list[tuple[Pending, FaceSelection]]:
-            photos = (loader.get(photo.path) for photo in albums[name])
-            known = [extractor.embed(f) for e, f in store.faces(ids[name]) if e.status == SOLE]
-            return list(zip(albums[name], select_faces(photos, known, extractor), strict=True))
+    def _embed_crops(self, plan: Plan, departures: Departures) -> None:
+        """Before the write, which is kept short, for the alignment that the gallery will have."""
+        loader = self.loader
+        paths = {p for photo in plan.pending if (p := photo.listed.source.path) in loader.hashes}
+        self.alignment = self.settings.alignment
+        if paths:
+            stored = self.filings.geometries()
+            kept = {sha256: each for n, sha256, each in stored if n not in departures.dropped}
+            new = {loader.hashes[path]: loader.geometries[path] for path in paths}
+            self.alignment = Alignment.of(filter(None, (kept | new).values()))
+            loader.embed_crops(sorted(paths), self.alignment)
 
-        for album in self.workers.progress(
-            self.workers.map(select, albums), "Storing", len(albums)
-        ):
-            for photo, (face, status, skipped) in album:
-                sha256 = loader.hashes[photo.path]
-                entry = Entry(
-                    photo.absolute, ids[photo.person], photo.signature, sha256, status, skipped
-                )
-                store.put_photo(entry, loader.geometries[photo.path], face)
-                if skipped:
-                    summary.skipped[photo.path] = skipped
-                elif photo.again and not plan.known[photo.absolute].skipped:
-                    summary.unchanged += 1
-                else:
-                    summary.added += 1
-        return set(ids.values())
+    def _leave_out_events(self, plan: Plan) -> None:
+        extractor = replace(self.extractor, alignment=self.alignment)
+        if self.request.origin == FOLDER and extractor.profile:
+            events = find_events(
+                plan, lambda some: self._vectors(some, extractor), extractor.profile
+            )
+            self.summary.skipped |= {photo.listed.source.path: why for photo, why in events.items()}
+            plan.pending = [photo for photo in plan.pending if photo not in events]
 
-    def _refuse_an_empty_model(
-        self, store: ModelStore, summary: Enrolment, loader: PhotoLoader
-    ) -> None:
-        if not summary.added and not store.roster(verify=False).ids:
-            for path, why in {**summary.skipped, **loader.errors}.items():
+    def _file(self, photos: Sequence[Pending], plan: Plan) -> dict[Pending, Filing]:
+        copies = defaultdict[bytes, list[Filing]](list)  # that the user has named before
+        for filing in plan.known if self.request.origin == NAMED else ():
+            if filing.origin != FOLDER:
+                copies[filing.sha256].append(filing)
+        filed = {}
+        for pending in self.workers.progress(photos, "Storing", len(photos)):
+            name, person = pending.listed.source.path, self.store.person(pending.person)
+            photo, filing = self.loader.get(name), pending.filing._replace(person=person)
+            for copy in copies[photo.sha256]:
+                if copy.person == person:  # decisions last
+                    forced = filing.forced or copy.forced
+                    filing = filing._replace(region=copy.region or filing.region, forced=forced)
+            new = filed_as_told(filing, photo, self.extractor, self.request, name)
+            for copy in list(copies[photo.sha256]):
+                if copy.person != person and self._overrules(new, copy):
+                    self.filings.drop(copy)
+                    copies[photo.sha256].remove(copy)
+                    self.summary.moved += 1
+            filed[pending] = self.filings.add(new.filing, photo.geometry, new.faces)
+        return filed
+
+    def _overrules(self, new: Filed, old: Filing) -> bool:
+        """Of two `--person`s for one face, the later holds."""
+        if not (old.origin == NAMED and old.decided and new.filing.decided):
+            return False
+        theirs = self.filings.faces(old).values()
+        return any(same_face(a, b) for a in new.faces.values() for b in theirs)
+
+    def _realign(self) -> None:
+        """The cascade only guesses at landmarks, and the photos may be gone: use the faces."""
+        extractor = FaceExtractor.named("auto", self.embedder)
+        for person in self.store.names():
+            for filing, faces in self.filings.album(person):
+                for place, face in faces.items():
+                    if seen := extractor.main_detection(Picture(face.pixels)):
+                        faces[place] = replace(
+                            face, landmarks=seen.landmarks, confidence=seen.confidence
+                        )
+                self.filings.update(filing._replace(signature=None), faces)
+
+    def _conclude(self, plan: Plan, filed: dict[Pending, Filing]) -> Enrolment:
+        store, summary, findings = self.store, self.summary, Review()
+        with store.reading():
+            store.refuse_if_changed()
+            if embedder := store.embedder():
+                named = {f.person for _, f in plan.unchanged if self.request.origin == NAMED}
+                findings = review(store, self.filings.changed_people | named, embedder.profile)
+            summary.tally(self.filings, plan, filed, self.before, findings)
+        if not (summary.people or summary.withdrawn):
+            for path, why in (summary.skipped | summary.errors).items():
                 raise FacerecError(f"no photo gave a face to enroll; {path}: {why}")
-            raise FacerecError("no photo gave a face to enroll; removed people need --person")
-
-    def _tally(
-        self, store: ModelStore, plan: Plan, loader: PhotoLoader, summary: Enrolment
-    ) -> None:
-        for path, entry in plan.unchanged:
-            if path in loader.geometries:
-                continue
-            if entry.skipped:
-                summary.skipped[path] = entry.skipped
-            else:
-                summary.unchanged += 1
-        roster = store.roster()
-        summary.people, summary.photos = len(roster.ids), sum(roster.photos)
-        summary.skipped |= self.request.unnamed
-        summary.errors, summary.kept_out = loader.errors, sorted(plan.kept_out)
-        tried = {p.person for p in plan.pending} | {plan.names[e.person] for _, e in plan.unchanged}
-        summary.left_with_nothing = sorted(tried - set(roster.names))
-
-
-def _realign(store: ModelStore, people: list[int], extractor: FaceExtractor) -> None:
-    """The cascade only guesses at landmarks, and the photos may be gone: find them in the faces."""
-    for person in people:
-        for entry, face in store.faces(person):
-            if seen := extractor.main_detection(Picture(face.pixels)):
-                store.put_face(
-                    entry, replace(face, landmarks=seen.landmarks, confidence=seen.confidence)
-                )
-
-
-def _publish(draft: str, path: str) -> None:
-    """Give a finished new model its name, unless another command has just taken it."""
-    try:
-        os.link(draft, path)
-    except OSError:  # it exists, or this file system has no hard links
-        if not is_blank(path):
-            raise ChangedError from None
-        os.replace(draft, path)
+            why = "removed people need --person" if plan.kept_out else "none has a named face tag"
+            raise FacerecError(f"no photo gave a face to enroll; {why}")
+        return summary

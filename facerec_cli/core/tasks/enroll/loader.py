@@ -9,23 +9,25 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ...arrays import Arrays, nest, part_of
+from ...arrays import Arrays, Size, nest, part_of
 from ...errors import UnreadableError
 from ...inputs.images import Picture, Source
+from ...inputs.memory import as_source
 from ...parallel.threads import Workers
 from ...storage.serialisation import as_stored, from_arrays, to_arrays
 from ...vision.alignment import Alignment, CropGeometry
 from ...vision.extractor import FaceExtractor
 from ...vision.sample import DetectedFaces
-from .plan import signature
+from .disks import signature
 
-MOST_FACES = 40
+MOST_FACES = 40  # of one photo, unless the user points at another
 
 
 class ExtractedPhoto(NamedTuple):
     """A gallery photo once read: its faces, as they would be stored."""
 
     sha256: bytes
+    size: Size
     detected: DetectedFaces
 
     @property
@@ -38,14 +40,15 @@ class ExtractedPhoto(NamedTuple):
         whole, cuts = self.detected
         faces = {"whole": whole, **{f"cut{n}": face for n, face in enumerate(cuts)}}
         arrays = nest(**{name: to_arrays(face) for name, face in faces.items() if face})
-        return {**arrays, "sha256": np.frombuffer(self.sha256, np.uint8)}
+        return {**arrays, "sha256": np.frombuffer(self.sha256, "u1"), "size": np.array(self.size)}
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> "ExtractedPhoto":
         names = [key.partition(".")[0] for key in arrays if key.endswith(".image")]
         faces = {name: from_arrays(part_of(arrays, name)) for name in names}
         whole = faces.pop("whole", None)
-        return cls(arrays["sha256"].tobytes(), DetectedFaces(whole, list(faces.values())))
+        size = Size(*arrays["size"].tolist())
+        return cls(arrays["sha256"].tobytes(), size, DetectedFaces(whole, list(faces.values())))
 
 
 class Cache(Protocol):
@@ -62,21 +65,24 @@ class PhotoLoader:
     def __init__(self, extractor: FaceExtractor, cache: Cache, workers: Workers) -> None:
         self.extractor, self._cache, self._workers = extractor, cache, workers
         self._keys: dict[str, str] = {}
+        self._sources: dict[str, Source] = {}
         self.geometries: dict[str, CropGeometry | None] = {}  # of the readable photos
         self.hashes: dict[str, bytes] = {}
         self.errors: dict[str, str] = {}
 
-    def read(self, paths: Iterable[str]) -> None:
+    def read(self, photos: Iterable[str | Source]) -> None:
         unread = []
-        for path in (path for path in paths if path not in self._keys):
-            self._keys[path] = (
-                f"{self.extractor.identity} {signature(path)} {os.path.abspath(path)}"
-            )
+        for source in map(as_source, photos):
+            if (path := source.path) in self._keys:
+                continue
+            held = source.content is not None and hashlib.sha256(source.content).hexdigest()
+            version = held or f"{signature(path)} {os.path.abspath(path)}"
+            self._keys[path], self._sources[path] = f"{self.extractor.identity} {version}", source
             if cached := self._cache.get(self._keys[path]):
                 self._note(path, cached)
             else:
                 unread.append(path)
-        sources = (self._workers.sendable(Source(path)) for path in unread)
+        sources = (self._workers.sendable(self._sources[path]) for path in unread)
         results = self._workers.spread(partial(_extract, self.extractor), sources)
         shown = self._workers.progress(results, "Reading photos", len(unread))
         for path, result in zip(unread, shown, strict=True):
@@ -99,7 +105,7 @@ class PhotoLoader:
 
     def get(self, path: str) -> ExtractedPhoto:
         # Another command may have cleared the staging folder.
-        arrays = self._cache.get(self._keys[path]) or _extract(self.extractor, Source(path))
+        arrays = self._cache.get(self._keys[path]) or _extract(self.extractor, self._sources[path])
         if isinstance(arrays, UnreadableError):
             raise UnreadableError(f"{path}: {arrays}")
         return ExtractedPhoto.from_arrays(arrays)
@@ -112,16 +118,18 @@ class PhotoLoader:
 def _extract(extractor: FaceExtractor, source: Source) -> Arrays | UnreadableError:
     try:
         content = source.read()
-        whole, cuts = extractor.detect(Picture(content), for_gallery=True)
+        picture = Picture(content)
+        whole, cuts = extractor.detect(picture, for_gallery=True)
     except UnreadableError as error:
         return error.with_traceback(None)
-    stored = DetectedFaces(whole and as_stored(whole), [as_stored(f) for f in cuts[:MOST_FACES]])
-    photo = ExtractedPhoto(hashlib.sha256(content).digest(), stored)
+    stored = DetectedFaces(whole and as_stored(whole), [as_stored(face) for face in cuts])
+    photo = ExtractedPhoto(hashlib.sha256(content).digest(), picture.size, stored)
     return photo.to_arrays() if whole else _embedded(extractor, photo)
 
 
 def _embedded(extractor: FaceExtractor, photo: ExtractedPhoto) -> Arrays:
     whole, cuts = photo.detected
-    done = {face: extractor.embed(face) for face in extractor.choose_for_gallery(photo.detected)}
+    wanted = extractor.choose_for_gallery(photo.detected)[:MOST_FACES]
+    done = {face: extractor.embed(face) for face in wanted}
     detected = DetectedFaces(whole and done.get(whole, whole), [done.get(f, f) for f in cuts])
     return photo._replace(detected=detected).to_arrays()

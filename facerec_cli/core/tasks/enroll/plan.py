@@ -1,136 +1,126 @@
-"""Compare the photos on disk with those in the model, without decoding any."""
+"""Compare the photos that were asked for with those in the model, and list what must be read."""
 
 import hashlib
 import os
-from collections import Counter
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import NamedTuple
 
-from ...errors import FacerecError
-from ...inputs.folders import expand
-from ...inputs.labels import Photo, clean_name, labelled
-from ...storage.model import UNSETTLED, Entry, ModelStore, name_hash
-
-
-class Request(NamedTuple):
-    """What the user named."""
-
-    roots: list[str]
-    photos: list[Photo]
-    unnamed: dict[str, str]  # why each loose image has no person
-    person: str | None
-
-    @classmethod
-    def of(cls, paths: Sequence[str], person: str | None, prune: bool) -> "Request":
-        request = cls(list(paths), [], {}, None if person is None else clean_name(person))
-        for path in paths:
-            if request.person is None:
-                photos, unnamed = labelled(path)
-                request.unnamed.update(unnamed)
-            else:
-                photos = [Photo(request.person, source.path) for source in expand([path])]
-            if prune and not (photos and os.path.exists(path)):
-                raise FacerecError(
-                    f"{path} is missing or empty, as if unmounted; nothing is pruned"
-                )
-            request.photos.extend(photos)
-        if not request.photos:
-            raise FacerecError(
-                f"{', '.join(paths)}: no photos; put them in a folder for each person"
-            )
-        return request
+from ...storage.filings import FOLDER, NAMED, Filing, Filings
+from ...storage.removals import Removals
+from .disks import Disks, digest, file_id, is_gone, is_under, signature
+from .naming import Naming
+from .request import Listed, Request
 
 
 class Pending(NamedTuple):
+    """A photo to be read and filed."""
+
+    listed: Listed
     person: str
-    path: str  # as the user would type it
-    absolute: str
-    signature: str
-    again: bool = False  # unchanged, but new photos may settle which face it shows
+    filing: Filing  # all that is known before it is read
+    earlier: Filing | None  # the same photo under the same person, which this takes the place of
 
 
-@dataclass
 class Plan:
-    known: dict[str, Entry]  # by absolute path
-    names: dict[int, str]
-    pending: list[Pending] = field(default_factory=list)
-    unchanged: list[tuple[str, Entry]] = field(default_factory=list)
-    touched: dict[str, str] = field(default_factory=dict)  # the same bytes, with a new signature
-    missing: list[Entry] = field(default_factory=list)
-    kept_out: set[str] = field(default_factory=set)
+    """What a request comes to, for a model as it is now. `resembles` is as in `Naming`."""
+
+    def __init__(
+        self,
+        filings: Filings,
+        request: Request,
+        resembles: Callable[[Sequence[Listed], int], bool | None],
+        read_all: bool,
+    ) -> None:
+        store, self.request, self.disks = filings.store, request, Disks()
+        with store.reading():
+            stored, self.names, removals = filings.all(), store.names(), Removals(store)
+        if not self.names.keys() >= {filing.person for filing in stored}:
+            raise store.damaged("a photo has no person")
+        self.known = _respelled(stored, request)
+        # The same photo, with a new path, signature or label. By id.
+        self.touched = {f.id: f for f, old in zip(self.known, stored, strict=True) if f is not old}
+        self.pending: list[Pending] = []
+        self.unchanged: list[tuple[Listed, Filing]] = []
+        self.kept_out: dict[str, list[Listed]] = {}  # by label
+
+        self.by_path = defaultdict[str, list[Filing]](list)
+        for filing in self.known:
+            self.by_path[filing.path].append(filing)
+        self._signature, self._digest = cache(signature), cache(digest)
+        self.naming = Naming(
+            request.origin, self.known, self.names, removals, self.sha256, resembles
+        )
+        albums = defaultdict(list)
+        for photo in request.photos:
+            albums[photo.gallery if request.origin == FOLDER else "", photo.label].append(photo)
+        for (_, label), photos in albums.items():
+            if (person := self.naming.owner(label, photos)) is None:
+                self.kept_out.setdefault(label, []).extend(photos)
+                continue
+            for photo in photos:
+                self._compare(photo, person, read_all)
+
+    def sha256(self, photo: Listed) -> bytes | None:
+        """From the model, where the file has not been touched."""
+        if photo.source.content is not None:
+            return hashlib.sha256(photo.source.content).digest()
+        now = self._signature(photo.path)
+        same = (f.sha256 for f in self.by_path.get(photo.path, ()) if now and f.signature == now)
+        return next(same, None) or self._digest(photo.path)
+
+    def _compare(self, photo: Listed, person: str, read_all: bool) -> None:
+        request, folder = self.request, os.path.dirname(photo.path)
+        alike = (
+            filing
+            for filing in reversed(self.by_path.get(photo.path, ()))
+            if (filing.origin, self.names[filing.person]) == (request.origin, person)
+            and (request.origin == NAMED or filing.region == photo.region)
+            and filing.sha256 == self.sha256(photo)
+        )
+        earlier = next(alike, None)
+        filing = (earlier or Filing(0, 0, b"", request.origin, region=photo.region))._replace(
+            label=photo.label,
+            path=photo.path,
+            gallery=photo.gallery,
+            mount=self.disks.mount_of(folder),
+            signature=self._signature(photo.path),
+        )
+        decides = request.face is not None or request.force > filing.forced
+        if earlier is None or earlier.signature is None or decides or read_all:
+            self.pending.append(Pending(photo, person, filing, earlier))
+            return
+        self.unchanged.append((photo, filing))
+        if filing != earlier:
+            self.touched[filing.id] = filing
 
     def photo_counts(self) -> list[int]:
         """At most, once the pending photos are in."""
-        owner = {path: self.names[e.person] for path, e in self.known.items() if not e.skipped}
-        owner |= {photo.absolute: photo.person for photo in self.pending}
-        return list(Counter(owner.values()).values())
+        photos = {(self.names[f.person], f.path or f.id) for f in self.known if not f.skipped}
+        photos |= {(p.person, p.listed.path or p.listed.source.path) for p in self.pending}
+        return list(Counter(person for person, _ in photos).values())
 
 
-def signature(path: str) -> str:
-    try:
-        status = os.stat(path)
-    except (OSError, ValueError):
-        return ""
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+def _respelled(known: list[Filing], request: Request) -> list[Filing]:
+    """With paths as this run spells them: a link, or a change of case, makes no other photo."""
+    roots = {file_id(root): root for root in request.roots if os.path.isdir(root)}
+    roots.pop(None, None)
+    listed = {photo.path for photo in request.photos} | request.tags.keys()
+    root_now = cache(lambda gallery: roots.get(file_id(gallery)))
+    path_now = cache(lambda: {file_id(path): path for path in listed} | {None: ""})
 
+    def respelled(filing: Filing) -> Filing:
+        path, gallery = filing.path, filing.gallery
+        if path in listed or not path:
+            return filing
+        if gallery and (root := root_now(gallery)) and root != gallery:
+            path, gallery = os.path.join(root, os.path.relpath(path, gallery)), root
+        folded = path.casefold()
+        hidden = path not in listed and any(is_under(folded, r.casefold()) for r in roots.values())
+        if hidden and not is_gone(path):
+            other = path_now().get(file_id(path), "")
+            path = other if other.casefold() == folded else path
+        return filing if path == filing.path else filing._replace(path=path, gallery=gallery)
 
-def make_plan(store: ModelStore, request: Request, read_all: bool) -> Plan:
-    with store.reading():
-        plan = Plan({entry.path: entry for entry in store.entries()}, store.names())
-        former = store.former_names() if request.person is None else {}
-        salt = store.settings().salt
-        owners = {entry.person for entry in plan.known.values()}
-        successors = {person for person in former.values() if person is not None}
-        if not plan.names.keys() >= owners | successors:
-            raise store.damaged("a photo has no person")
-
-    by_path = {os.path.abspath(photo.path): photo for photo in request.photos}
-    for absolute, (person, path) in by_path.items():
-        if former and (hashed := name_hash(person, salt)) in former:
-            if (successor := former[hashed]) is None:
-                plan.kept_out.add(person)
-                continue
-            person = plan.names[successor]
-        entry, now = plan.known.get(absolute), signature(path)
-        if entry and plan.names[entry.person] == person and not read_all and _same(entry, now):
-            plan.unchanged.append((path, entry))
-            if entry.signature != now:
-                plan.touched[absolute] = now
-        else:
-            plan.pending.append(Pending(person, path, absolute, now))
-
-    growing = {photo.person for photo in plan.pending}
-    plan.pending += [
-        Pending(plan.names[entry.person], path, entry.path, signature(path), again=True)
-        for path, entry in plan.unchanged
-        if entry.status == UNSETTLED and plan.names[entry.person] in growing
-    ]
-    roots = tuple(os.path.join(os.path.abspath(root), "") for root in request.roots)
-    plan.missing = [
-        entry
-        for path, entry in plan.known.items()
-        if path.startswith(roots)
-        and path not in by_path
-        and request.person in (None, plan.names[entry.person])
-        and is_gone(path)
-    ]
-    return plan
-
-
-def is_gone(path: str) -> bool:
-    """A folder that merely cannot be entered has lost nothing."""
-    try:
-        os.lstat(path)
-    except OSError as error:
-        return isinstance(error, FileNotFoundError | NotADirectoryError)
-    return False
-
-
-def _same(entry: Entry, now: str) -> bool:
-    if entry.signature == now:
-        return True
-    with suppress(OSError), open(entry.path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").digest() == entry.sha256
-    return False
+    return [respelled(filing) for filing in known]

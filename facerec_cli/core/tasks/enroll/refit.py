@@ -1,26 +1,30 @@
-"""Bring everything that is learned from the faces up to date, after any change to them."""
+"""Bring all that follows from the photos up to date: the alignment, each choice, each method."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from ...errors import UnfitError
 from ...methods.base import Gallery, State
 from ...methods.lookup import parse
-from ...parallel.threads import Workers
-from ...storage.model import Entry, ModelStore, Roster, StoredTemplates, provenance
+from ...parallel.threads import Workers, batched
+from ...storage.filings import Filed, Filing, Filings
+from ...storage.model import ModelStore, Roster, StoredTemplates, provenance
 from ...vision.alignment import Alignment
 from ...vision.embedder import Embedder
 from ...vision.extractor import FaceExtractor
 from ...vision.sample import FaceSample
-from .selection import distinct
+from .selection import Selector
+
+PEOPLE_AT_ONCE = 64
 
 
 def stored_gallery(store: ModelStore, roster: Roster, extractor: FaceExtractor) -> Gallery:
     """The model's people, whose faces are read when a method asks for them."""
 
     def album(place: int) -> list[FaceSample]:
-        faces = distinct((entry.sha256, face) for entry, face in store.faces(roster.ids[place]))
+        faces = [each.face for each in store.portrayals(roster.ids[place])]
         if len(faces) != roster.photos[place]:
+            store.refuse_if_changed()
             raise store.damaged("a face is missing")
         return [extractor.embed(face) if face.embedding is None else face for face in faces]
 
@@ -28,58 +32,96 @@ def stored_gallery(store: ModelStore, roster: Roster, extractor: FaceExtractor) 
 
 
 def refit(
-    store: ModelStore,
+    filings: Filings,
     before: Roster,
-    changed: set[int],
     workers: Workers,
     embedder: Embedder | None,
     new_specs: Sequence[str] = (),
+    lenient: bool = False,
 ) -> list[str]:
-    """Inside a write. Drops the stored methods that no longer suit the gallery, and says so."""
+    """Inside the write that changed the `filings`. Returns a note on each method that is dropped.
+
+    A method of the `new_specs` that does not suit the gallery is an error, unless `lenient`.
+    """
+    store = filings.store
     old = store.settings()
-    for person in changed:
+    alignment = Alignment.of({sha256: each for _, sha256, each in filings.geometries()}.values())
+    extractor = replace(FaceExtractor.named("none", embedder), alignment=alignment)
+    stale = (alignment, provenance(embedder)) != (old.alignment, old.fitted_with)
+    _choose_faces(filings, extractor, workers, stale, realigned=alignment != old.alignment)
+    for person in filings.changed_people:
         store.recount(person)
+
     roster = store.roster(verify=False)
     settings = old._replace(
-        alignment=Alignment.of(geometry for _, geometry in store.geometries()),
+        alignment=alignment,
         embedder=embedder.identity if embedder else "",
         fitted_with=provenance(embedder),
+        roster_hash=roster.hash,
     )
-    if (settings.alignment, settings.fitted_with) != (old.alignment, old.fitted_with):
-        changed = set(roster.ids)
-    store.put_settings(settings._replace(roster_hash=roster.hash))
+    store.put_settings(settings)
 
-    extractor = replace(FaceExtractor.named("none", embedder), alignment=settings.alignment)
-    _embed_again(store, [person for person in roster.ids if person in changed], extractor, workers)
-
+    changed = set(roster.ids) if stale else filings.changed_people
     gallery, notes = stored_gallery(store, roster, extractor), []
     rows = {person: row for row, person in enumerate(before.ids) if person not in changed}
     unchanged = {place: rows[person] for place, person in enumerate(roster.ids) if person in rows}
     stored = store.specs()
-    stale = stored if changed or roster.hash != before.hash else []
-    for spec in dict.fromkeys([*stale, *new_specs]):
+    outdated = stored if changed or roster.hash != before.hash else []
+    for spec in dict.fromkeys([*outdated, *new_specs]):
         method, earlier = parse(spec), State(templates=StoredTemplates(store, spec, roster))
         if method.fits_people_apart and unchanged and spec in stored:
             earlier.arrays, earlier.unchanged = store.method(spec, before), unchanged
         store.drop_method(spec)
         try:
             store.put_method(method.spec, roster, method.fit(gallery, workers, earlier).arrays)
-        except UnfitError:
-            if spec in new_specs:
+        except UnfitError as error:
+            if spec in stored:
+                notes.append(
+                    f"{spec} does not suit this gallery any more, so it is no longer stored"
+                )
+            elif lenient:
+                notes.append(f"left out: {error}")
+            else:
                 raise
-            notes.append(f"{spec} does not suit this gallery any more, so it is no longer stored")
     return notes
 
 
-def _embed_again(
-    store: ModelStore, people: list[int], extractor: FaceExtractor, workers: Workers
+def _choose_faces(
+    filings: Filings, extractor: FaceExtractor, workers: Workers, everyone: bool, realigned: bool
 ) -> None:
-    """Of these people's faces, those that lack the embedding which the extractor would give."""
+    """Afresh, for each person whose evidence may have changed; and embed what that needs."""
+    shared = filings.shared()
+    if everyone:
+        people = set(filings.store.names())
+    else:
+        people = filings.changed_people | filings.owners(filings.changed_photos)
+        # A decision changes what a neighbour matches, and that what is left for the next.
+        people = _with_neighbours(_with_neighbours(people, shared), shared)
+    selector = Selector(extractor, filings.album, shared)
 
-    def renewed(person: int) -> list[tuple[Entry, FaceSample]]:
-        stored = store.faces(person) if extractor.embedder else []
-        return [(e, new) for e, face in stored if (new := extractor.embed(face)) is not face]
+    def vetted(filing: Filing) -> bool:
+        return not realigned and filing.id not in filings.added
 
-    for faces in workers.progress(workers.map(renewed, people), "Embedding faces", len(people)):
-        for entry, face in faces:
-            store.put_face(entry, face)
+    def revised(person: int) -> list[Filed]:
+        stored = filings.album(person)
+        album = selector.embedded(stored)
+        choices = selector.choose(person, album, vetted)
+        return [
+            Filed(new.filing._replace(place=choice.place, skipped=choice.skipped), new.faces)
+            for old, new, choice in zip(stored, album, choices, strict=True)
+            if new is not old or choice != (old.filing.place, old.filing.skipped)
+        ]
+
+    # No thread reads while a batch is written, as a face may move from one table to the other.
+    batches = (list(workers.map(revised, b)) for b in batched(sorted(people), PEOPLE_AT_ONCE))
+    albums = (album for batch in batches for album in batch)
+    for album in workers.progress(albums, "Choosing faces", len(people)):
+        for filing, faces in album:
+            filings.update(filing, faces)
+            filings.changed_people.add(filing.person)
+
+
+def _with_neighbours(people: Collection[int], shared: Mapping[bytes, dict[int, bool]]) -> set[int]:
+    """Add those who share a photo with one of them, and whose face in it is not decided."""
+    near = (owners for owners in shared.values() if any(person in people for person in owners))
+    return {*people, *(person for owners in near for person in owners if not owners[person])}

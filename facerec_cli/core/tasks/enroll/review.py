@@ -1,5 +1,6 @@
 """Look over a gallery for photos under the wrong person, and people under two names."""
 
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -18,29 +19,37 @@ class Misfiled(NamedTuple):
     set_aside: bool  # outvoted by the person's other photos, so `auto` and `sface` ignore it
 
 
-def review(
-    store: ModelStore, changed: set[int], profile: Profile
-) -> tuple[list[Misfiled], list[tuple[str, str]]]:
+@dataclass
+class Review:
+    misfiled: list[Misfiled] = field(default_factory=list)
+    lookalikes: list[tuple[str, str]] = field(default_factory=list)
+    set_aside: set[tuple[int, bytes]] = field(default_factory=set)  # a person, and a photo's hash
+
+
+def review(store: ModelStore, changed: set[int], profile: Profile) -> Review:
     """Of the people who changed. Needs a model with embeddings."""
     roster = store.roster()
     places = [place for place, person in enumerate(roster.ids) if person in changed]
     if not places:
-        return [], []
+        return Review()
     means = store.method(DEFAULT.spec, roster)["mean"]
 
-    misfiled = []
+    misfiled, set_aside = [], set()
     for place in (place for place in places if roster.photos[place] > 1):
-        stored = {entry.sha256: (entry, face) for entry, face in store.faces(roster.ids[place])}
-        entries, faces = zip(*stored.values(), strict=True)
-        embeddings = embeddings_of(faces)
-        x, outvoted = profile.vectors(embeddings), profile.outliers(embeddings)
+        hashes, paths, faces = zip(*store.portrayals(roster.ids[place]), strict=True)
+        embeddings, forced = embeddings_of(faces), np.array([face.forced for face in faces])
+        x, outvoted = profile.vectors(embeddings), profile.outliers(embeddings) & ~forced
+        set_aside |= {(roster.ids[place], hashes[photo]) for photo in np.flatnonzero(outvoted)}
+        at_odds = len(x) == 2 and x[0] @ x[1] < profile.unrelated and not forced.any()
         doubts = []
-        for photo in np.flatnonzero(outvoted | (len(x) == 2 and x[0] @ x[1] < profile.unrelated)):
+        for photo in np.flatnonzero(outvoted | at_odds):
             likeness = means @ profile.mean_embedding(embeddings[photo, None])[0]
             likeness[place] = -1
             other = roster.names[likeness.argmax()] if likeness.max() > profile.looks_like else None
             doubts.append(
-                Misfiled(entries[photo].path, roster.names[place], other, bool(outvoted[photo]))
+                Misfiled(
+                    paths[photo] or "an image", roster.names[place], other, bool(outvoted[photo])
+                )
             )
         misfiled += [d for d in doubts if d.looks_like or d.set_aside] or doubts
 
@@ -49,4 +58,6 @@ def review(
         for row, twin in np.argwhere(means[batch] @ means.T > profile.one_person).tolist():
             if twin != batch[row]:
                 twins.add((min(twin, batch[row]), max(twin, batch[row])))
-    return misfiled, [(roster.names[a], roster.names[b]) for a, b in sorted(twins)]
+    return Review(
+        misfiled, [(roster.names[a], roster.names[b]) for a, b in sorted(twins)], set_aside
+    )

@@ -1,6 +1,10 @@
-"""Decide which face of a gallery photo, if any, stands for the person."""
+"""Decide which face of each gallery photo, if any, stands for the person.
 
-from collections.abc import Iterable, Sequence
+The choice follows from the photos as they are now, and from nothing that was chosen before.
+"""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -10,71 +14,206 @@ from ...linalg import unit
 from ...methods.auto.components import PORTRAIT, TINY
 from ...methods.features.pixels import grey_views
 from ...methods.features.texture import sharpness
-from ...storage.model import MATCHED, SOLE, UNSETTLED
+from ...storage.filings import AS_CROP, FOLDER, NAMED, Candidates, Filed, Filing
 from ...vision.alignment import Alignment
 from ...vision.extractor import FaceExtractor
 from ...vision.profile import Profile
 from ...vision.sample import FaceSample, embeddings_of
-from .loader import ExtractedPhoto
+from .candidates import same_face, usable
 
-PLAINLY_MAIN = 2.0  # times as prominent as the next face
 LEAST_SHARPNESS = 0.14
+CLEAR_LEAD = 1.3  # times the likeness of the next face
+MOST_WITNESSES = 50  # other photos that are asked which face recurs
+# The grounds for giving a face to a person, from the weakest.
+SUBJECT, MATCHED, TAG, DECISION = range(4)
+
+NO_FACE = "no face found"
+TAKEN = "its face was given to someone else, by a tag or by --person"
+BLURRED = "the face is too blurred"
 
 
-class FaceSelection(NamedTuple):
-    face: FaceSample | None
-    status: str
-    skipped: str | None = None  # why there is no face
+class Choice(NamedTuple):
+    place: int | None
+    skipped: str | None = None  # why there is no face; neither, if a copy stands for the photo
 
 
-def select_faces(
-    photos: Iterable[ExtractedPhoto], known: Sequence[FaceSample], extractor: FaceExtractor
-) -> list[FaceSelection]:
-    """For one person's new photos, given the `known` faces of their photos that show only them."""
-    found = [list(map(extractor.embed, extractor.choose_for_gallery(p.detected))) for p in photos]
-    profile = extractor.profile
-    vectors: list[Array | list[Array]] = [
-        profile.vectors(embeddings_of(f)) if profile and f else [] for f in found
-    ]
-    sole = [*profile.vectors(embeddings_of(known))] if profile and known else []
-    sole += [each[0] for each in vectors if len(each) == 1]
+class Claim(NamedTuple):
+    """One person's claim to a face in a photo."""
 
-    def select(number: int, faces: list[FaceSample]) -> FaceSelection:
-        if not faces:
-            return FaceSelection(None, SOLE, "no face found")
-        match, status = None, SOLE
-        if len(faces) > 1:
-            rest = vectors[:number] + vectors[number + 1 :]
-            others = [[unit(np.mean(sole, axis=0))]] if sole else [v for v in rest if len(v)]
-            match = _match(np.array(vectors[number]), others, profile) if profile else None
-            status = MATCHED if not profile or (sole and match is not None) else UNSETTLED
-            if match is None and faces[0].prominence < PLAINLY_MAIN * faces[1].prominence:
-                why = f"it shows {len(faces)} faces, and none is plainly this person; crop it"
-                return FaceSelection(None, status, why)
-        if _too_blurred(faces[match or 0], extractor.alignment):
-            return FaceSelection(None, status, "the face is too blurred")
-        return FaceSelection(faces[match or 0], status)
-
-    return [select(number, faces) for number, faces in enumerate(found)]
+    grounds: int
+    seniority: float  # of the subject of a photo, the first whom --person named keeps it
+    face: FaceSample
 
 
-def distinct(photos: Iterable[tuple[bytes, FaceSample]]) -> list[FaceSample]:
-    """An album: one face for each different photo, in the order of their hashes."""
-    return [face for _, face in sorted(dict(photos).items())]
+class Selector:
+    """Chooses for one person at a time, from any thread.
+
+    `album` gives a person's photos. `shared` gives the people of each photo that several have, as
+    one face is not two people.
+    """
+
+    def __init__(
+        self,
+        extractor: FaceExtractor,
+        album: Callable[[int], Sequence[Filed]],
+        shared: Mapping[bytes, Collection[int]],
+    ) -> None:
+        self._extractor, self._album, self._shared = extractor, album, shared
+        self._decisions, self._claims = cache(self._decisions_of), cache(self._claims_of)
+
+    def embedded(self, album: Sequence[Filed]) -> list[Filed]:
+        """With the embeddings that a choice needs. A photo that has them is returned as it is."""
+
+        def renewed(photo: Filed) -> Filed:
+            faces = usable(photo.faces, self._extractor.alignment)
+            new = {place: self._extractor.embed(face) for place, face in faces.items()}
+            return photo if new == faces else Filed(photo.filing, photo.faces | new)
+
+        return [renewed(photo) for photo in album]
+
+    def choose(
+        self,
+        person: int,
+        album: Sequence[Filed],
+        vetted: Callable[[Filing], bool] = lambda _: False,
+    ) -> list[Choice]:
+        """For an `embedded` album. The face in use of a `vetted` photo is known to be sharp."""
+        leaders, choices = _leaders(album), {}
+        for sha256, (faces, place) in self._matches(person, leaders).items():
+            photo = leaders[sha256]
+            if place is None and faces:
+                place = self._without_a_match(photo, faces)
+            if place is None:
+                choices[sha256] = Choice(None, self._why_none(photo, faces))
+            elif (place == photo.filing.place and vetted(photo.filing)) or self._is_clear(
+                faces[place]
+            ):
+                choices[sha256] = Choice(place)
+            else:
+                choices[sha256] = Choice(None, BLURRED)
+        return [
+            choices[filing.sha256]
+            if filing is leaders[filing.sha256].filing
+            else choices[filing.sha256]._replace(place=None)
+            for filing, _ in album
+        ]
+
+    def _rivals(self, filing: Filing) -> list[int]:
+        return [other for other in self._shared.get(filing.sha256, ()) if other != filing.person]
+
+    def _decisions_of(self, person: int) -> dict[bytes, Claim]:
+        """The faces in shared photos that the user has given to this person."""
+        return {
+            sha256: Claim(_grounds(filing), 0, face)
+            for sha256, (filing, faces) in _leaders(self._album(person)).items()
+            if sha256 in self._shared and filing.decided
+            for face in usable(faces, self._extractor.alignment).values()
+        }
+
+    def _matches(
+        self, person: int, photos: dict[bytes, Filed]
+    ) -> dict[bytes, tuple[Candidates, int | None]]:
+        """For each photo, the faces that the user gave to nobody else, and which is the person."""
+        free, sole = {}, {}
+        for sha256, (filing, faces) in photos.items():
+            rivals = self._rivals(filing) if _grounds(filing) < DECISION else []
+            given = filter(None, (self._decisions(rival).get(sha256) for rival in rivals))
+            stronger = [claim for claim in given if claim.grounds > _grounds(filing)]
+            free[sha256] = _unclaimed(usable(faces, self._extractor.alignment), stronger)
+            if free[sha256] and (filing.shown == 1 or AS_CROP in free[sha256]):
+                (sole[sha256],) = free[sha256]
+        profile, matched = self._extractor.profile, {}
+        if profile and any(faces and sha256 not in sole for sha256, faces in free.items()):
+            matched = _recurring({h: faces for h, faces in free.items() if faces}, sole, profile)
+        return {h: (faces, sole.get(h, matched.get(h))) for h, faces in free.items()}
+
+    def _claims_of(self, person: int) -> dict[bytes, Claim]:
+        """What this person would take of each shared photo, if only decisions stood in the way."""
+        leaders, claims = _leaders(self.embedded(self._album(person))), {}
+        for sha256, (faces, place) in self._matches(person, leaders).items():
+            filing = leaders[sha256].filing
+            if sha256 in self._shared and place is not None:
+                claims[sha256] = Claim(MATCHED, 0, faces[place])
+            elif sha256 in self._shared and filing.has_subject and 0 in faces:
+                claims[sha256] = Claim(SUBJECT, _seniority(filing), faces[0])
+        return claims
+
+    def _without_a_match(self, photo: Filed, faces: Candidates) -> int | None:
+        """The subject of the photo, or else the one face that is nobody else's."""
+        filing = photo.filing
+        claims = [c for r in self._rivals(filing) if (c := self._claims(r).get(filing.sha256))]
+        if filing.has_subject:
+            own = SUBJECT, _seniority(filing)
+            return 0 if 0 in _unclaimed(faces, [c for c in claims if c[:2] >= own]) else None
+        left = _unclaimed(faces, claims)
+        return next(iter(left)) if len(left) == 1 else None
+
+    def _why_none(self, photo: Filed, free: Candidates) -> str:
+        filing = photo.filing
+        if filing.signature is None and filing.skipped and not photo.faces:
+            return filing.skipped  # format 1 kept no face of it
+        if filing.shown > 1:
+            return (
+                f"it shows {filing.shown} faces, and none is plainly this person; "
+                "pick one with --person and --face"
+            )
+        return TAKEN if usable(photo.faces, self._extractor.alignment) and not free else NO_FACE
+
+    def _is_clear(self, face: FaceSample) -> bool:
+        return face.forced or not _too_blurred(face, self._extractor.alignment)
+
+
+def _leaders(album: Sequence[Filed]) -> dict[bytes, Filed]:
+    """Of the copies of each photo, the one with the user's latest word. In order of hash."""
+
+    def order(photo: Filed) -> tuple[bytes, bool, int, int]:
+        filing = photo.filing
+        return (
+            filing.sha256,
+            filing.decided,
+            (filing.origin != FOLDER) + (filing.origin == NAMED),
+            filing.id,
+        )
+
+    return {photo.filing.sha256: photo for photo in sorted(album, key=order)}
+
+
+def _grounds(filing: Filing) -> int:
+    return SUBJECT if not filing.decided else DECISION if filing.origin == NAMED else TAG
+
+
+def _seniority(filing: Filing) -> float:
+    return 1 / filing.id if filing.origin == NAMED else 0
+
+
+def _unclaimed(faces: Candidates, claims: Sequence[Claim]) -> Candidates:
+    return {
+        n: face for n, face in faces.items() if not any(same_face(face, c.face) for c in claims)
+    }
+
+
+def _recurring(
+    photos: dict[bytes, Candidates], sole: Collection[bytes], profile: Profile
+) -> dict[bytes, int]:
+    """In each photo of several faces, the one face that the person's other photos show too."""
+    vectors = {h: profile.vectors(embeddings_of([*faces.values()])) for h, faces in photos.items()}
+    witnesses: dict[bytes, Array] = dict(list(vectors.items())[: MOST_WITNESSES + 1])
+    if sole:
+        witnesses = {b"": unit(np.mean([vectors[sha256] for sha256 in sole], axis=0))}
+    matched = {}
+    for sha256 in photos.keys() - sole:
+        likeness = [
+            (w @ vectors[sha256].T).max(axis=0) for h, w in witnesses.items() if h != sha256
+        ]
+        if likeness:
+            support = np.mean(likeness, axis=0)
+            second, first = np.sort([0, *support])[-2:]
+            if first >= profile.same_person and first > CLEAR_LEAD * second:
+                matched[sha256] = list(photos[sha256])[support.argmax()]
+    return matched
 
 
 def _too_blurred(face: FaceSample, alignment: Alignment) -> bool:
     if alignment.resolution(face) < TINY:
         return False
     return sharpness(grey_views([face], alignment, PORTRAIT)[0]) < LEAST_SHARPNESS
-
-
-def _match(
-    faces: Array, other_photos: Sequence[Array | list[Array]], profile: Profile
-) -> int | None:
-    """The one face that the person's other photos show too."""
-    if not other_photos:
-        return None
-    support = np.mean([(np.array(photo) @ faces.T).max(axis=0) for photo in other_photos[:50]], 0)
-    second, first = np.sort(support)[-2:]
-    return int(support.argmax()) if first >= profile.same_person and first > 1.3 * second else None
