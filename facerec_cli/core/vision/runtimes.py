@@ -112,6 +112,8 @@ def with_openvino(graph: Graph) -> Session:
         with suppress(OSError, RuntimeError):
             _write_cached(path, compiled.export_model().getvalue())
     request = compiled.create_infer_request()
+    with _importing:  # `infer` calls this, and two first calls at once deadlock
+        openvino.Type.f32.to_dtype()
 
     # The compiled network may point into `cached`, so the session has to keep that alive.
     def run(tensor: Array, kept_alive: object = cached) -> Sequence[Array]:
