@@ -9,15 +9,16 @@ import tempfile
 from collections import defaultdict
 from pathlib import Path
 
-import numpy as np
-
 from facerec_cli.core.methods.table import METHODS
 
 from .timing import FACEREC, SHARED, facerec, header, output, row
 
-DRAWS = 6
+CLASSIC = [name for name in METHODS if name != "sface"]
+CHAPTER = ["pca", "lda", "lrc", "rlrc", "rr", "ipcrc", "ldrc", "urc"]
+AS_PRINTED = [f"{name}:variant=paper" for name in ("rlrc", "ipcrc", "ldrc", "urc")]
 XIE = ["learned+lrc", "learned:rounds=0", "learned:l1=5,l2=4", "learned:codebook=150"]
 XIE += [
+    "learned:variant=paper",
     "learned+ldrc:dims=400,keep=1",
     "pca+lrc:size=30x30",
     "lda+lrc:size=30x30",
@@ -48,66 +49,34 @@ def rank1(*runs):
 
 
 def papers(suites):
-    yale, classic = SHARED / "data/yaleb", METHODS[2:]
-    rank1(evaluate(yale, "--protocol=yale-b-10", methods=classic))
+    yale = SHARED / "data/yaleb"
+    rank1(evaluate(yale, "--protocol=yale-b-10", methods=CHAPTER + AS_PRINTED))
     rank1(evaluate(yale, "--protocol=yale-b", methods=XIE))
     covered = [suites / "yaleb" / name for name in ("gallery", "block40", "scarf", "sunglasses")]
-    orl = evaluate(SHARED / "data/orl", "--protocol=orl", methods=classic)
-    rank1(orl, evaluate(*covered, methods=classic))
+    every = [*CLASSIC, "rlrc:variant=paper", "tlrc:variant=paper"]
+    orl = evaluate(SHARED / "data/orl", "--protocol=orl", methods=every)
+    rank1(orl, evaluate(*covered, methods=every))
     rank1(evaluate(suites / "lfw/gallery", suites / "lfw/probes", methods=["lrc", "glrc"]))
 
 
-def open_set(name, rng):
-    """Rows of a protocol that draws galleries as make_suites.py does for its open suites."""
-    sys.path.insert(0, str(SHARED))
-    import make_suites
+def strangers(suites):
+    def shares(record):
+        named, wrongly = record["named_right"], record["strangers_named"]
+        return f"{100 * named / record['total']:.1f} / {100 * wrongly / record['strangers']:.1f}"
 
-    for split in range(DRAWS):
-        enrolled, others = make_suites.split_people(
-            SHARED / "data" / name, 10 if name == "orl" else 20, rng
-        )
-        if name == "orl":
-            gallery, probes = (
-                make_suites.orl_photos(enrolled, numbers) for numbers in (range(1, 4), range(4, 11))
-            )
-            strangers = make_suites.orl_photos(others, range(1, 11))
-        else:
-            gallery, probes = (
-                make_suites.yale_photos(enrolled, 1),
-                make_suites.yale_photos(enrolled, 3, 4, 5)[::5],
-            )
-            strangers = make_suites.yale_photos(others, 3, 4, 5)[::2]
-        for role, photos in {"gallery": gallery, "probes": probes, "strangers": strangers}.items():
-            yield from (f"{photo},{photo.parent.name},{role},{split}" for photo in photos)
-
-
-def strangers(_):
-    runs = []
-    for name in ("orl", "yaleb"):
-        with tempfile.NamedTemporaryFile("w", suffix=".csv") as file:
-            print(
-                "path,person,set,split",
-                *open_set(name, np.random.default_rng(3)),
-                sep="\n",
-                file=file,
-                flush=True,
-            )
-            runs.append(evaluate(SHARED, "--protocol", file.name))
-    header(
-        "method",
-        "ORL: strangers named",
-        "named rightly",
-        "Yale B: strangers named",
-        "named rightly",
-    )
-    for method in runs[0]:
-        records = (run[method][0] for run in runs)
-        shares = [
-            x
-            for r in records
-            for x in (r["strangers_named"] / r["strangers"], r["named_right"] / r["total"])
+    with tempfile.TemporaryDirectory() as folder:
+        output(sys.executable, SHARED / "make_protocols.py", folder)
+        runs = [
+            evaluate(SHARED / "data", "--protocol", Path(folder, name), methods=CLASSIC)
+            for name in ("orl3.csv", "orl7.csv")
         ]
-        row(f"`{method}`", *(f"{100 * share:.1f}" for share in shares))
+    gallery, probes, others = (
+        suites / "yaleb-open" / n for n in ("gallery", "probes", "strangers")
+    )
+    runs.append(evaluate(gallery, probes, "--strangers", others, methods=CLASSIC))
+    header("method", "ORL, 3 photos", "ORL, 7 photos", "Yale B")
+    for method in CLASSIC:
+        row(f"`{method}`", *(shares(run[method][0]) for run in runs))
 
 
 def cost(suites):
@@ -119,7 +88,7 @@ def cost(suites):
         enroll = ("enroll", suites / "lfw/gallery", "-m", Path(folder, "model"))
         print("lfw/gallery, auto:", facerec(*enroll))
         header("method", "added to enrolling lfw/gallery", "peak")
-        for method in METHODS[1:]:
+        for method in METHODS:
             seconds, megabytes = facerec(*enroll, "--method", method)
             row(f"`{method}`", f"{seconds:.1f} s", f"{megabytes} MB")
 
