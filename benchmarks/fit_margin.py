@@ -41,7 +41,7 @@ GALLERIES, STRANGERS = 25, 60  # of a cell; for each gallery
 FITTED_RATES = {0.1: 0.1, 0.01: 0.01}
 WITH_HEADROOM = {0.1: 0.1, 0.01: 0.008}  # one method has few strangers, so its width is less sure
 GROUPS = ("crops", "hard", "photos")
-FITTED_ON = "Random galleries of ORL, Extended Yale B, FG-NET and LFW; see benchmarks/fit_margin.py"
+FITTED_ON = "Random galleries of ORL, Extended Yale B, FG-NET, RMFD and LFW"
 
 
 class Kind(NamedTuple):
@@ -69,6 +69,7 @@ KINDS = [
     Kind("toddlers", 2, 2, adults=3),
     Kind("children", 2, 2, adults=3),
     Kind("toddlers", 2, 2, adults=18),
+    Kind("rmfd", 2, 3, adults=18),
 ]
 
 
@@ -85,7 +86,7 @@ def albums(name):
         ages = range(5) if name == "toddlers" else range(5, 13)
         paths = [path for path in DATA.glob("fgnet/*/*") if int(path.name[4:6]) in ages]
     else:
-        paths = DATA.glob(f"{name}/*/*")
+        paths = DATA.glob("rmfd/*/bare*" if name == "rmfd" else f"{name}/*/*")
     found = defaultdict(list)
     for path in sorted(paths):
         found[path.parent].append(path)
@@ -214,7 +215,7 @@ def fit(cells):
         width = least_width(own, narrowing, method, WITH_HEADROOM)
         if width > (apart if recipe.scores_people_apart else jointly):
             wider[type(TABLE[recipe.name].stage).__name__] = width
-    photos_width = least_width(photos, narrowing, attrgetter("method", "kind"))
+    photos_width = least_width(photos, narrowing, attrgetter("method", "kind"), WITH_HEADROOM)
     return MarginTail(apart, jointly, photos_width, float(narrowing), wider)
 
 
