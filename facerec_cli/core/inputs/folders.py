@@ -12,6 +12,7 @@ CLUTTER = frozenset(
     {"@eadir", "__macosx", "thumbs.db", "#recycle", "#snapshot", "@recycle", "$recycle.bin"}
     | {"lost+found", "system volume information"}
 )
+COMPANIONS = (".xmp", ".aae", ".json")  # a library may have one for each photo: too many to open
 
 
 def listing(folder: str) -> list[os.DirEntry[str]]:
@@ -27,6 +28,8 @@ def is_folder(entry: os.DirEntry[str]) -> bool:
 
 def kind_in_folder(entry: os.DirEntry[str]) -> Kind | None:
     """By its name, so that damage is reported, or else by its content. Never a FIFO or a device."""
+    if entry.name.lower().endswith(COMPANIONS):
+        return None
     if entry.is_symlink() and not os.path.exists(entry):
         return kind_by_name(entry.name)
     return (kind_by_name(entry.name) or kind_by_content(entry.path)) if entry.is_file() else None
