@@ -59,10 +59,15 @@ def by_refitting(
 
 
 def _picks(albums: Sequence[Array], photos: Sequence[int]) -> list[tuple[int, int]]:
-    """Person and photo: one of each person in turn, in an order that owes nothing to names."""
+    """Person and photo, in an order that owes nothing to names.
+
+    Each person is searched for equally often. Otherwise someone with many photos, whom strangers
+    resemble most, would be absent from most of the searches.
+    """
     if len(albums) < FEWEST_PEOPLE:
         return []
     order = sorted(range(len(albums)), key=lambda person: albums[person][0].flat[::2].sum())
     order = order[:: math.ceil(len(order) / MOST_SEARCHED_PEOPLE)]
-    turns = range(MOST_SEARCHES // len(order))
-    return [(p, n) for n in turns for p in order if n < min(photos[p], len(albums[p]))]
+    counts = {person: min(photos[person], len(albums[person])) for person in order}
+    turns = range(min(MOST_SEARCHES // len(order), max(counts.values())))
+    return [(person, turn % counts[person]) for turn in turns for person in order]
