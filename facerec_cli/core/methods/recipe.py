@@ -3,20 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from ..arrays import Array, Arrays, nest, part_of
 from ..errors import UnfitError, counted
 from ..parallel.threads import Workers
-from ..scoring.calibration import CohortCalibrator
 from ..scoring.margin import MarginCalibrator, shipped_tail
-from ..scoring.normalisation import ImpostorPrior
 from ..vision.alignment import Alignment
 from ..vision.sample import FaceSample
-from . import leave_out
+from . import leave_out, network
 from .base import FittedMethod, Gallery, State
 from .classifiers.centre import MeanCosine
+from .features.embedding import Embedding
 from .stages import Classifier, Features, Projection, Stage
 
 MOST_RANK = 16  # photos beyond this fit a stranger no better
@@ -37,7 +37,6 @@ class Recipe:
     projection: Projection | None = None
     # As a SPEC spells them. `replace` forgets it, so a changed recipe never has a stored SPEC.
     stage_names: str = field(default="", init=False)
-    fits_people_apart = False
 
     def __post_init__(self) -> None:
         if self.projection and self.classifier.regresses:
@@ -52,6 +51,14 @@ class Recipe:
         return self.features.uses_network
 
     needs_network = uses_network
+
+    @property
+    def is_plain_cosine(self) -> bool:
+        """Whether this is `sface`: the network's own comparison, which its profile calibrates."""
+        stages = [type(stage) for stage in self.stages]
+        return stages == [Embedding, MeanCosine]
+
+    fits_people_apart = is_plain_cosine
 
     @property
     def scores_people_apart(self) -> bool:
@@ -80,6 +87,8 @@ class Recipe:
 
     def fit(self, gallery: Gallery, workers: Workers, earlier: State | None = None) -> State:
         self.check(gallery.photos)
+        if self.is_plain_cosine:
+            return network.fit(gallery, workers, earlier)
         learned = self.features.fit(gallery)
 
         def describe(person: int) -> Array:
@@ -94,19 +103,15 @@ class Recipe:
         state = self._fit_samples(albums)
         searches = self._search_as_strangers(state, albums, gallery.photos, workers)
         photos = np.minimum([len(album) for album in albums], MOST_RANK)
-        if prior := self._prior(gallery):
-            calibration = CohortCalibrator.fit(searches, photos, prior)
-        else:
-            calibration = MarginCalibrator.fit(searches, photos)
+        calibration = MarginCalibrator.fit(searches, photos)
         return State(state | nest(features=learned, calibration=calibration))
 
-    def load(self, gallery: Gallery, state: State) -> FittedMethod[Array]:
+    def load(self, gallery: Gallery, state: State) -> FittedMethod[Any]:
+        if self.is_plain_cosine:
+            return network.load(gallery, state)
         measured, tail = part_of(state.arrays, "calibration"), shipped_tail()
         width = tail.width(gallery.alignment.crops, self.scores_people_apart, self.stages)
         compare = partial(self._compare, state.arrays, gallery.alignment)
-        if prior := self._prior(gallery):
-            cohort = CohortCalibrator(measured, prior)
-            return FittedMethod(compare, cohort.calibrate, cohort.threshold)
         margin = MarginCalibrator(measured, width, tail.narrowing)
         caveat = self._caveat(gallery, margin)
         return FittedMethod(compare, margin.calibrate, margin.threshold, caveat=caveat)
@@ -137,11 +142,6 @@ class Recipe:
     def _compare(self, state: Arrays, alignment: Alignment, faces: Sequence[FaceSample]) -> Array:
         x = self.features.extract(part_of(state, "features"), faces, alignment)
         return self._score_samples(state, x)
-
-    def _prior(self, gallery: Gallery) -> ImpostorPrior | None:
-        """What strangers score is known beforehand only for the network's own cosines."""
-        plain = self.uses_network and not self.projection and type(self.classifier) is MeanCosine
-        return ImpostorPrior(*gallery.profile.impostor_prior) if plain and gallery.profile else None
 
     def _search_as_strangers(
         self, state: Arrays, albums: list[Array], photos: list[int], workers: Workers

@@ -33,15 +33,17 @@ def cohort(scores: Array, prior: ImpostorPrior) -> tuple[Array, Array]:
     return mean, np.sqrt(spread / (max(others - 1, 0) + prior.deviation_weight))
 
 
-def t_norm(scores: Array, prior: ImpostorPrior) -> Array:
-    """Probes x people."""
-    mean, _ = cohort(scores, prior)
-    # The prior stands as a floor: only a cohort that scores higher than usual is believed.
-    z = (scores - np.maximum(mean, prior.mean)) / prior.deviation
+def nats_of(z: Array) -> Array:
+    """Minus the log of the share of a normal curve that lies above `z` deviations."""
     return np.interp(z, *_normal_tail())
+
+
+def deviations_of(nats: Array) -> Array:
+    """The inverse of `nats_of`."""
+    return np.interp(nats, *_normal_tail()[::-1])
 
 
 @cache
 def _normal_tail() -> tuple[Array, Array]:
-    z = np.linspace(-8, 37, 901)
+    z = np.linspace(-7, 37, 881)
     return z, -np.log([math.erfc(value / math.sqrt(2)) / 2 for value in z])

@@ -1,59 +1,154 @@
-"""A network's profile: every constant on the scale of its embeddings."""
+"""A network's profile: every constant on the scale of its embeddings.
+
+A network's plain cosine means different things in different populations: children resemble each
+other in it. So embeddings are whitened, which damps the directions that many faces share, and all
+cosines here are between whitened unit vectors. `scoring/profiling.py` fits a profile.
+"""
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..arrays import Array
 from ..linalg import unit
 
+SHIPPED = Path(__file__).with_name("profiles")
+
+
+def whiten(embeddings: Array, average: Array, whitening: Array) -> Array:
+    return (unit(embeddings.astype(float)) - average) @ whitening
+
+
+class ImpostorModel(NamedTuple):
+    """The normal curve that fits the upper tail of the cosines between different people.
+
+    Its mean is `mean`, plus each further field times that trait of the two faces.
+    """
+
+    deviation: float
+    mean: float
+    typical: float = 0.0  # for each face: how much of it is common to many faces
+    unclear: float = 0.0  # for each face: how short its embedding is, from 0 to 1
+    both_unclear: float = 0.0  # their product: faces with the same flaw look alike
+
 
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """What is known about one network's embeddings. All but the lengths are cosines."""
+    """What is known about one network's embeddings."""
 
-    digest: str  # of all the rest
-    nuisance: Array  # directions x width: the ways in which bad images look alike, to be damped
-    impostor_prior: list[float]
+    average: Array  # width: the mean unit embedding
+    whitening: Array  # width x width
+    usual_length: float  # of a good face's embedding
     doubtful_length: float  # a shorter embedding is worth another view
-    clear_length: float  # shorter embeddings look alike whoever they show
-    same_person: float  # two photos of different people seldom reach it
-    different_people: float  # a photo seldom fails to reach it with its person's others
-    looks_like: float  # between a misfiled photo and the person whom it shows
-    one_person: float  # between the mean embeddings of one person under two names
-    unrelated: float  # between someone's only two photos, if one is misfiled
-    same_group: float  # between two groups' faces on average, for them to be one person
-    same_track: float  # between one person's embeddings in nearby frames of a video
+    usual_cosine: float  # between two different people
+    impostors: ImpostorModel
+    fitted_on: str
+    shortfall: str = ""  # why it cannot tell a stranger, if it was fitted on too little
 
     @classmethod
     def shipped(cls, name: str) -> "Profile":
-        content = Path(__file__).with_name("profiles").joinpath(f"{name}.json").read_bytes()
-        constants = json.loads(content)
-        constants["nuisance"] = np.array(constants["nuisance"], np.float32)
-        return cls(hashlib.sha256(content).hexdigest(), **constants)
+        return cls.from_dict(json.loads((SHIPPED / f"{name}.json").read_bytes()))
 
-    def mean_embedding(self, embeddings: Array) -> tuple[Array, Array]:
-        """One unit vector for faces x width `embeddings` of one person, and their quality.
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> "Profile":
+        typed: dict[str, Any] = {k: np.array(fields[k], float) for k in ("average", "whitening")}
+        typed["impostors"] = ImpostorModel(**fields["impostors"])
+        return cls(**fields | typed)
 
-        That is their length, and the share of it that damping takes.
-        """
-        kept = embeddings - embeddings @ self.nuisance.T @ self.nuisance
-        mean, length = kept.mean(axis=0), np.linalg.norm(kept, axis=1).mean()
-        lost = 1 - np.linalg.norm(mean) / np.linalg.norm(embeddings.mean(axis=0))
-        return mean / np.linalg.norm(mean), np.array([length, lost], np.float32)
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values, fit for JSON."""
+        arrays = {"average": self.average.tolist(), "whitening": self.whitening.tolist()}
+        return asdict(self) | arrays | {"impostors": self.impostors._asdict()}
+
+    @cached_property
+    def digest(self) -> str:
+        numbers = [self.usual_length, self.doubtful_length, self.usual_cosine, *self.impostors]
+        content = np.concatenate([numbers, self.average, self.whitening.ravel()])
+        return hashlib.sha256(content.astype("<f8").tobytes()).hexdigest()
+
+    def _cosine(self, deviations: float) -> float:
+        return self.usual_cosine + deviations * self.impostors.deviation
+
+    @property
+    def clear_length(self) -> float:
+        """A face with a shorter embedding scores lower against everyone, itself included."""
+        return 0.85 * self.usual_length
+
+    @property
+    def household_floor(self) -> float:
+        """A relative who is not enrolled seldom reaches this with a clear face."""
+        return self._cosine(3.8)
+
+    @property
+    def same_person(self) -> float:
+        """Two photos of different people seldom reach this."""
+        return self._cosine(3.5)
+
+    @property
+    def different_people(self) -> float:
+        """A photo seldom fails to reach this with the mean of its person's others."""
+        return self._cosine(2.2)
+
+    @property
+    def unrelated(self) -> float:
+        """Below this, someone's only two photos probably show two people."""
+        return self._cosine(1.2)
+
+    @property
+    def looks_like(self) -> float:
+        """Between a misfiled photo and the person whom it shows."""
+        return self._cosine(4.3)
+
+    @property
+    def one_person(self) -> float:
+        """Between the mean embeddings of one person under two names. Lookalikes stay below it."""
+        return self._cosine(6.2)
+
+    @property
+    def same_group(self) -> float:
+        """Between two groups' faces on average, for them to be one person."""
+        return self._cosine(4.1)
+
+    @property
+    def same_track(self) -> float:
+        """Between one person's faces in nearby frames of a video."""
+        return self._cosine(3.5)
+
+    def whitened(self, embeddings: Array) -> Array:
+        """Faces x width. What is left of a face that is like many others is short."""
+        return whiten(embeddings, self.average, self.whitening)
 
     def vectors(self, embeddings: Array) -> Array:
-        """Faces x width: unit vectors, whose dot products are the cosines meant above."""
-        return unit(embeddings)
+        """Faces x width: whitened unit vectors, whose dot products are the cosines meant here."""
+        return unit(self.whitened(embeddings))
+
+    def mean_embedding(self, embeddings: Array) -> tuple[Array, Array]:
+        """One unit vector for one person's faces x width `embeddings`, and their mean length."""
+        lengths = np.linalg.norm(embeddings, axis=1)
+        return unit(lengths**2 @ self.vectors(embeddings)), lengths.mean(keepdims=True)
 
     def outliers(self, embeddings: Array) -> Array:
-        """Which of one person's faces x width `embeddings` look like someone else than the rest."""
+        """Which of one person's faces x width `embeddings` show someone else than the rest.
+
+        A photo from another age or side is unlike most of the rest too. It is no outlier if like
+        photos link it to them, or if it has enough company to be what the owner meant.
+        """
         x = self.vectors(embeddings)
         if len(x) < 3:
             return np.zeros(len(x), bool)
         rest = x.sum(axis=0) - x
         agreement = (np.vecdot(rest, rest) - (len(x) - 1)) / ((len(x) - 1) * (len(x) - 2))
-        return (np.vecdot(x, unit(rest)) < self.different_people) & (agreement > self.same_person)
+        # Of three photos, the two that agree may just be of one age: the third must be far off.
+        bar = self.different_people if len(x) > 3 else self.unrelated
+        unlike = (np.vecdot(x, unit(rest)) < bar) & (agreement > self.household_floor)
+        core, outliers = unit(x[~unlike].sum(axis=0)), unlike.copy()
+        for face in np.flatnonzero(unlike):
+            company = x @ x[face] >= self.same_person
+            linked = (company & ~unlike).any() or unit(company @ x) @ core >= self.different_people
+            outliers[face] = not linked and company.sum() < max(3, len(x) / 10)
+        return outliers

@@ -1,24 +1,26 @@
 """The default method: score with the network and the regressions, then fuse their scores."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import compress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...arrays import Array, Arrays, Size
+from ...arrays import Array, Arrays, Size, nest, part_of
 from ...parallel.threads import Workers
 from ...scoring.fusion import NETWORK, ComponentScores, FusedScores, fusion_name, fusions
 from ...vision.alignment import Alignment
 from ...vision.profile import Profile
 from ...vision.sample import FaceSample, embeddings_of
+from .. import network
 from ..base import ComponentView, FittedMethod, Gallery, State, Templates
 from ..features.pixels import grey_views
 from . import components
 from .components import PORTRAIT, RANK, Stacked
 
 MOST_SCORED_IN_FULL = 1_000  # up to this many people, the regressions score them all
+MOST_FITTED = 256  # faces of one person; more would only cost memory
 SHORTLIST = 24
 BACKGROUND = 64  # people who stand for the rest of a larger gallery
 KEPT_RESOLUTIONS = 6
@@ -29,7 +31,8 @@ def mean_embedding(
 ) -> tuple[Array, Array]:
     """One unit vector for some faces of one person, and its quality, with or without a network."""
     if profile:
-        return profile.mean_embedding(embeddings_of(faces))
+        mean, length = profile.mean_embedding(embeddings_of(faces))
+        return mean, np.append(length, 0.1)
     return components.mean_gradients(grey_views(faces, alignment, PORTRAIT))
 
 
@@ -50,19 +53,35 @@ class Auto:
 
     def fit(self, gallery: Gallery, workers: Workers, earlier: State | None = None) -> State:
         old, places = earlier or State(), range(len(gallery.people))
-        rows = {p: {k: a[row] for k, a in old.arrays.items()} for p, row in old.unchanged.items()}
+        arrays = network.fit(gallery, workers, old).arrays if gallery.profile else {}
+        if not _regresses(gallery):
+            for place in places:
+                if place not in old.unchanged:
+                    old.templates[place] = {}
+            return State(arrays)
+        before = part_of(old.arrays, "people")
+        rows = {p: {k: a[row] for k, a in before.items()} for p, row in old.unchanged.items()}
         changed = [place for place in places if place not in rows]
         fits = workers.map(lambda place: _fit_person(gallery, place), changed)
         shown = workers.progress(fits, "Fitting people", len(changed))
         for place, fit in zip(changed, shown, strict=True):
             rows[place], old.templates[place] = fit
         names = rows[0] if rows else ()
-        return State({k: np.array([rows[p][k] for p in places]) for k in names}, old.templates)
+        return State(
+            arrays | nest(people={k: np.array([rows[p][k] for p in places]) for k in names}),
+            old.templates,
+        )
 
-    def load(self, gallery: Gallery, state: State) -> FittedMethod[list["Comparison"]]:
+    def load(self, gallery: Gallery, state: State) -> FittedMethod[Any]:
+        if not _regresses(gallery):
+            return network.load(gallery, state)
         regresses = _regresses(gallery)
         matcher = Matcher(
-            gallery.alignment, gallery.profile, state.arrays, state.templates, regresses
+            gallery.alignment,
+            gallery.profile,
+            part_of(state.arrays, "people"),
+            state.templates,
+            regresses,
         )
         calibrator = Calibrator(bool(gallery.profile), regresses, len(gallery.people))
         return FittedMethod(
@@ -75,9 +94,8 @@ class Auto:
 
 
 def _fit_person(gallery: Gallery, place: int) -> tuple[Arrays, Arrays]:
-    album = gallery.album(place)
-    if gallery.profile:
-        album = list(compress(album, ~gallery.profile.outliers(embeddings_of(album))))
+    album = network.counted_faces(gallery.album(place), gallery.profile)
+    album = sorted(album[:: math.ceil(len(album) / MOST_FITTED)], key=lambda face: not face.forced)
     mean, quality = mean_embedding(album, gallery.alignment, gallery.profile)
     row = {"mean": mean, "quality": quality, "photos": np.array(min(len(album), RANK))}
     if not _regresses(gallery):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...methods import network
 from ...methods.lookup import DEFAULT
 from ...parallel.threads import batched
 from ...storage.model import ModelStore
@@ -32,7 +33,7 @@ def review(store: ModelStore, changed: set[int], profile: Profile) -> Review:
     places = [place for place, person in enumerate(roster.ids) if person in changed]
     if not places:
         return Review()
-    means = store.method(DEFAULT.spec, roster)["mean"]
+    means = network.means(store.method(DEFAULT.spec, roster))
 
     misfiled, set_aside = [], set()
     for place in (place for place in places if roster.photos[place] > 1):

@@ -1,0 +1,109 @@
+"""Calibrate a network's cosines: how rare is each for an impostor, given the two faces?"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Array
+from ..vision.profile import Profile
+from .calibration import USUAL_FPIR
+from .centroids import Centroids
+from .normalisation import deviations_of, nats_of
+
+COHORT_PRIOR = 10  # how many enrolled people the profile's usual cosine is worth
+HOUSEHOLD = 10  # people; in a larger gallery the floor eases
+HOUSEHOLD_EASING = 0.7  # deviations for each unit of the log of the number of people
+
+
+def trait_terms(probes: Centroids, people: Centroids, profile: Profile) -> list[Array]:
+    """Probes x people for each trait of an `ImpostorModel`, in the order of its fields."""
+    ours, theirs = probes.unclear(profile)[:, None], people.unclear(profile)
+    return [probes.typicality[:, None] + people.typicality, ours + theirs, ours * theirs]
+
+
+def impostor_means(probes: Centroids, people: Centroids, profile: Profile) -> Array:
+    """Probes x people: the centre of the curve that impostors with these traits follow."""
+    _, mean, *slopes = profile.impostors
+    terms = trait_terms(probes, people, profile)
+    return mean + sum(
+        (slope * term for slope, term in zip(slopes, terms, strict=True)), np.zeros(1)
+    )
+
+
+def pair_scores(first: Array, second: Array, profile: Profile) -> Array:
+    """In nats, of faces x width embeddings against others. An FMR takes a threshold of -log FMR."""
+    a, b = (Centroids.of_faces(embeddings, profile) for embeddings in (first, second))
+    excess = a.vectors @ b.vectors.T - impostor_means(a, b, profile)
+    return nats_of(excess / profile.impostors.deviation)
+
+
+def cohort_shift(cosines: Array, profile: Profile) -> Array:
+    """Probes x people: how much more than usual each probe resembles everyone else.
+
+    It guards populations that the profile has not seen. It never lowers a threshold: among adults,
+    any child would stand out as a match for the one enrolled child.
+    """
+    excess = cosines - profile.usual_cosine
+    others = excess.sum(axis=1, keepdims=True) - excess
+    return np.maximum(others / (cosines.shape[1] - 1 + COHORT_PRIOR), 0)
+
+
+def household_floors(probes: Centroids, people: Centroids, count: int, profile: Profile) -> Array:
+    """Probes x people: the cosine below which a face may as well be a relative's.
+
+    Relatives are no random impostors, and most galleries are households.
+    """
+    easing = HOUSEHOLD_EASING * max(0.0, math.log(count / HOUSEHOLD)) * profile.impostors.deviation
+    ours, theirs = (np.minimum(each.lengths / profile.clear_length, 1) for each in (probes, people))
+    return (profile.household_floor - easing) * ours[:, None] * theirs
+
+
+class Cosines(NamedTuple):
+    """Raw scores of some probes."""
+
+    probes: Centroids
+    means: Array  # probes x people
+    extras: Array  # probes x extra centroids
+
+
+class CosineScorer(NamedTuple):
+    """A gallery's centroids: everyone's mean, and the extra ones of some."""
+
+    profile: Profile
+    means: Centroids
+    extras: Centroids
+    owners: Array  # of the extra centroids
+
+    def compare(self, embeddings: Array) -> Cosines:
+        probes = Centroids.of_faces(embeddings, self.profile)
+        return Cosines(probes, *(probes.vectors @ c.vectors.T for c in (self.means, self.extras)))
+
+    def normalise(self, raw: Cosines, household: bool = True) -> Array:
+        """Probes x people: deviations above what impostors score, at the person's best centroid."""
+        shift = cohort_shift(raw.means, self.profile)
+        z = self._deviations(raw.probes, self.means, raw.means, shift, household)
+        if len(self.owners):
+            extra = self._deviations(
+                raw.probes, self.extras, raw.extras, shift[:, self.owners], household
+            )
+            # Each further centroid is a further chance for an impostor, so it must be rarer.
+            chances = 2 * np.bincount(self.owners)[self.owners]
+            np.maximum.at(z.T, self.owners, deviations_of(nats_of(extra) - np.log(chances)).T)
+        return z
+
+    def calibrate(self, raw: Cosines) -> Array:
+        return nats_of(self.normalise(raw))
+
+    def threshold(self, fpir: float) -> float:
+        return math.inf if self.profile.shortfall else math.log(len(self.means.lengths) / fpir)
+
+    def _deviations(
+        self, probes: Centroids, people: Centroids, cosines: Array, shift: Array, household: bool
+    ) -> Array:
+        count, deviation = len(self.means.lengths), self.profile.impostors.deviation
+        z = (cosines - impostor_means(probes, people, self.profile) - shift) / deviation
+        if not household:
+            return z
+        above_floor = (cosines - household_floors(probes, people, count, self.profile)) / deviation
+        return np.minimum(z, above_floor + deviations_of(np.log(count / USUAL_FPIR)))
