@@ -93,6 +93,8 @@ def _set_upright(close_up: CloseUp, box: Detection, first: Look) -> Look:
     near = _follow_roll(close_up, first)
     if near.confidence >= PLAINLY_UPRIGHT:
         return near
+    if near.confidence < box.confidence:  # the landmarks of a covered face lead astray
+        near = first
     to_beat = max(box.confidence, near.confidence)
     tile = close_up.best_turn(near.face if near.confidence > box.confidence else box, near.roll)
     if tile.confidence < max(0.5, to_beat - 0.1):
