@@ -87,7 +87,8 @@ class _Search:
                 face = _confirm_with_cascade(self._picture, box, turns)
             else:
                 face = confirm(self._picture, self._detector, box, near)
-            if face is None:
+            # Few pictures lie on their side, so it takes a sure face to say that this one does.
+            if face is None or (turns and not self.faces and face.confidence < SURE):
                 refuted.append(box)
             elif not any(map(face.overlaps, near)):
                 self.faces.append(face)
@@ -117,8 +118,6 @@ def _is_a_speck(box: Detection) -> bool:
 
 def _confirm_with_cascade(picture: Picture, box: Detection, turns: int) -> Detection | None:
     """The cascade sees only upright faces, so it looks again at the scan's own turn."""
-    if turns and box.confidence < SURE:
-        return None
     if box.side * box.scale < SMALL_FACE or box.confidence < LIKELY:
         pixels, corner, exact = picture.around(box.centre, box.side, CASCADE_FACE / box.side)
         again = [face.placed(corner, exact) for face in _turned(pixels, haar, turns)]

@@ -125,10 +125,9 @@ def test_the_main_face_is_the_first_of_all(extractor, albums):
     assert crowded > 5
 
 
-def test_landscapes_flowers_and_animals_show_no_face(full, photo_model, shared):
-    folders = [shared / "formats" / name for name in ("avif", "exif", "heic", "webp")]
-    records = full.records("identify", *folders, "-m", photo_model)
-    assert len(records) > 15 and {record["status"] for record in records} == {"no_face"}
+def test_landscapes_animals_and_test_cards_show_no_face(full, photo_model, shared):
+    records = full.records("identify", shared / "formats", "-m", photo_model)
+    assert len(records) > 170 and {record["status"] for record in records} == {"no_face"}
 
 
 def test_blurred_strangers_are_not_grouped(full, shared, tmp_path):
