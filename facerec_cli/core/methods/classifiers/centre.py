@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from ...arrays import Array, Arrays
-from ...linalg import rows, unit
+from ...linalg import LEAST_ERROR, rows, unit
 from ..stages import Classifier, Needs
 
 
@@ -22,3 +22,7 @@ class MeanCosine(Classifier):
 
     def score(self, state: Arrays, x: Array) -> Array:
         return unit(rows(x)) @ state["centres"].T
+
+    def stabilise(self, scores: Array) -> Array:
+        """Fisher's z of the cosine."""
+        return np.arctanh(np.clip(scores, LEAST_ERROR - 1, 1 - LEAST_ERROR))
