@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -28,7 +29,7 @@ from ..vision.extractor import FaceExtractor
 from . import protocols, splits
 from .degradations import Degradation
 from .fitting import enroll_in_memory
-from .probing import ProbeImage, Prober, ProbeResult
+from .probing import ProbeImage, Prober, ProbeResult, remember
 from .results import Outcome, Result
 from .splits import Split
 
@@ -105,6 +106,7 @@ def evaluate(
         workers or Workers(),
         on_scores,
     )
+    run.read_galleries()
     for split in plan:
         run.split(split)
     strangers_met = any(result.strangers for result in run.results)
@@ -171,6 +173,16 @@ class _Run:
     @property
     def results(self) -> list[Result]:
         return list(self._results.values())
+
+    def read_galleries(self) -> None:
+        """Of all splits at once, so that a photo that is also a probe is detected only once."""
+        plan = self.evaluation.splits
+        enrolled = sorted({photo.path for split in plan for photo in split.gallery})
+        probes = {p.path for split in plan for p in chain(split.strangers, *split.probes.values())}
+        as_they_are = not (any(self.conditions) or self.extractor.declared_crops)
+        in_this_process = type(self.workers) is Workers
+        if as_they_are and in_this_process and self._remembered is not None:
+            self._loader.read(enrolled, partial(remember, self._remembered, probes))
 
     def split(self, split: Split) -> None:
         embed = any(method.uses_network for method in self.methods)

@@ -2,18 +2,19 @@
 
 import hashlib
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, Size
 from ..errors import UnreadableError
 from ..inputs.images import Picture, Source
 from ..scoring.decision import Record
+from ..tasks.enroll.loader import Reading
 from ..tasks.searcher import Searcher
-from ..vision.extractor import FaceExtractor, as_crop
+from ..vision.extractor import LARGEST_CROP, FaceExtractor, as_crop
 from ..vision.sample import DetectedFaces, FaceSample
 from ..vision.views import view_key
 from .degradations import Degradation
@@ -22,26 +23,36 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
+@dataclass
 class DetectedProbe:
     """A probe under one condition. Each step of extraction is taken once, for all methods."""
 
-    def __init__(self, picture: Picture, searchers: Sequence[Searcher], reusable: bool) -> None:
-        self._size, extractors = picture.size, [searcher.extractor for searcher in searchers]
-        skipping = [extractor.skips_detection(picture.size) for extractor in extractors]
-        # Another split may have another alignment, which this crop is not the size of.
-        self._picture = picture if all(skipping) and reusable else None
-        self._crop = DetectedFaces(as_crop(picture), []) if any(skipping) else None
-        self._detected = None if all(skipping) else timed(extractors[0].detect, picture)
+    size: Size
+    crop: FaceSample | None  # the whole picture, for methods that skip detection
+    detected: tuple[DetectedFaces, float] | None  # with the seconds that it took
+    picture: Picture | None = None  # kept where detection may still be asked for
+
+    def __post_init__(self) -> None:
         self._embedded: dict[tuple[bool, bytes], tuple[FaceSample, float]] = {}
+
+    @classmethod
+    def of(cls, picture: Picture, searchers: Sequence[Searcher], reusable: bool) -> "DetectedProbe":
+        """With the steps that these searchers need."""
+        extractors = [searcher.extractor for searcher in searchers]
+        skipping = [extractor.skips_detection(picture.size) for extractor in extractors]
+        crop = as_crop(picture) if any(skipping) else None
+        if all(skipping):  # another split may have an alignment that this crop is not the size of
+            return cls(picture.size, crop, None, picture if reusable else None)
+        return cls(picture.size, crop, timed(extractors[0].detect, picture))
 
     def face(self, extractor: FaceExtractor) -> tuple[FaceSample | None, float]:
         """The main face, and the seconds that this extractor would have spent on it alone."""
-        if self._crop and extractor.skips_detection(self._size):
-            return next(iter(extractor.choose(self._crop)), None), 0.0
-        if self._detected is None:
-            assert self._picture
-            self._detected = timed(extractor.detect, self._picture)
-        detected, seconds = self._detected
+        if self.crop and extractor.skips_detection(self.size):
+            return next(iter(extractor.choose(DetectedFaces(self.crop, []))), None), 0.0
+        if self.detected is None:
+            assert self.picture
+            self.detected = timed(extractor.detect, self.picture)
+        detected, seconds = self.detected
         face = next(iter(extractor.choose(detected)), None)
         if not (face and extractor.embedder):
             return face, seconds
@@ -59,6 +70,18 @@ class ProbeImage(NamedTuple):
     sha256: bytes
     conditions: list[DetectedProbe]  # by condition
     seconds: float
+
+
+def remember(remembered: dict[str, ProbeImage], probes: Container[str], reading: Reading) -> None:
+    """Keep a gallery photo's detection for the splits in which it is a probe.
+
+    With several faces, a search for the main one alone might find another.
+    """
+    path, sha256, picture, detected, decoding, detecting = reading
+    if path in probes and len(detected.cuts) <= 1:
+        crop = as_crop(picture) if max(picture.size) <= LARGEST_CROP else None
+        probe = DetectedProbe(picture.size, crop, (detected, detecting))
+        remembered[path] = ProbeImage(sha256, [probe], decoding)
 
 
 class ProbeResult(NamedTuple):
@@ -102,7 +125,7 @@ class Prober:
             seconds = time.thread_time() - start
             pictures = degraded(picture, self.conditions, self.searchers[0], self.seed)
             conditions = [
-                DetectedProbe(each, self.searchers, self.remembered is not None)
+                DetectedProbe.of(each, self.searchers, self.remembered is not None)
                 for each in pictures
             ]
         except UnreadableError as error:

@@ -188,3 +188,19 @@ def test_an_open_sweep_shows_every_measure_within_the_terminal(plain):
     ).stdout
     assert max(map(len, table.splitlines())) <= 72
     assert table.count("block:") == 6 and table.count("strangers named") == 2
+
+
+def test_a_split_scores_the_same_alone_as_among_others(full, albums, tmp_path):
+    def scores(*splits):
+        rows = [
+            f"{path},{name},{'gallery' if n % 2 == split else 'probes'},{split}"
+            for split in splits
+            for name, photos in list(albums.items())[:3]
+            for n, path in enumerate(photos[:4])
+        ]
+        (tmp_path / "p.csv").write_text("\n".join(["path,person,set,split", *rows]))
+        full("evaluate", tmp_path, "--protocol", tmp_path / "p.csv", "--scores", tmp_path / "s.csv")
+        return [r for r in csv.DictReader((tmp_path / "s.csv").open()) if r["split"] == "1"]
+
+    alone = scores(1)
+    assert len(alone) == 18 and scores(0, 1) == alone

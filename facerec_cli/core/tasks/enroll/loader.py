@@ -2,7 +2,8 @@
 
 import hashlib
 import os
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, Protocol
@@ -51,6 +52,17 @@ class ExtractedPhoto(NamedTuple):
         return cls(arrays["sha256"].tobytes(), size, DetectedFaces(whole, list(faces.values())))
 
 
+class Reading(NamedTuple):
+    """A photo while its pixels are still at hand."""
+
+    path: str
+    sha256: bytes
+    picture: Picture
+    detected: DetectedFaces
+    decoding: float  # seconds of processor time, as is `detecting`
+    detecting: float
+
+
 class Cache(Protocol):
     """Where extracted photos wait: the staging folder, or a dict."""
 
@@ -66,11 +78,15 @@ class PhotoLoader:
         self.extractor, self._cache, self._workers = extractor, cache, workers
         self._keys: dict[str, str] = {}
         self._sources: dict[str, Source] = {}
+        self._embedded_for: dict[str, tuple[str, Alignment]] = {}
         self.geometries: dict[str, CropGeometry | None] = {}  # of the readable photos
         self.hashes: dict[str, bytes] = {}
         self.errors: dict[str, str] = {}
 
-    def read(self, photos: Iterable[str | Source]) -> None:
+    def read(
+        self, photos: Iterable[str | Source], watch: Callable[[Reading], None] | None = None
+    ) -> None:
+        """`watch` sees each photo that has to be read, where the worker runs."""
         unread = []
         for source in map(as_source, photos):
             if (path := source.path) in self._keys:
@@ -83,7 +99,7 @@ class PhotoLoader:
             else:
                 unread.append(path)
         sources = (self._workers.sendable(self._sources[path]) for path in unread)
-        results = self._workers.spread(partial(_extract, self.extractor), sources)
+        results = self._workers.spread(partial(_extract, self.extractor, watch=watch), sources)
         shown = self._workers.progress(results, "Reading photos", len(unread))
         for path, result in zip(unread, shown, strict=True):
             if isinstance(result, UnreadableError):
@@ -95,13 +111,17 @@ class PhotoLoader:
     def embed_crops(self, paths: Iterable[str], alignment: Alignment) -> None:
         """A crop's embedding has to wait until the gallery's alignment is known."""
         extractor = replace(self.extractor, alignment=alignment)
+        purpose = extractor.identity, alignment
         crops = [
-            p for p in paths if extractor.embedder and (g := self.geometries.get(p)) and g.size
+            path
+            for path in paths
+            if extractor.embedder and self._embedded_for.get(path) != purpose
+            if (geometry := self.geometries.get(path)) and geometry.size
         ]
         results = self._workers.spread(partial(_embedded, extractor), map(self.get, crops))
         shown = self._workers.progress(results, "Embedding crops", len(crops))
         for path, arrays in zip(crops, shown, strict=True):
-            self._cache[self._keys[path]] = arrays
+            self._cache[self._keys[path]], self._embedded_for[path] = arrays, purpose
 
     def get(self, path: str) -> ExtractedPhoto:
         # Another command may have cleared the staging folder.
@@ -115,15 +135,23 @@ class PhotoLoader:
         self.geometries[path], self.hashes[path] = photo.geometry, photo.sha256
 
 
-def _extract(extractor: FaceExtractor, source: Source) -> Arrays | UnreadableError:
+def _extract(
+    extractor: FaceExtractor, source: Source, watch: Callable[[Reading], None] | None = None
+) -> Arrays | UnreadableError:
     try:
-        content = source.read()
-        picture = Picture(content)
-        whole, cuts = extractor.detect(picture, for_gallery=True)
+        start, content = time.thread_time(), source.read()
+        picture, decoded = Picture(content), time.thread_time()
+        whole, cuts = detected = extractor.detect(picture, for_gallery=True)
     except UnreadableError as error:
         return error.with_traceback(None)
+    sha256, seconds = (
+        hashlib.sha256(content).digest(),
+        (decoded - start, time.thread_time() - decoded),
+    )
+    if watch:
+        watch(Reading(source.path, sha256, picture, detected, *seconds))
     stored = DetectedFaces(whole and as_stored(whole), [as_stored(face) for face in cuts])
-    photo = ExtractedPhoto(hashlib.sha256(content).digest(), picture.size, stored)
+    photo = ExtractedPhoto(sha256, picture.size, stored)
     return photo.to_arrays() if whole else _embedded(extractor, photo)
 
 
