@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
+from functools import cached_property
 from io import BytesIO
 from typing import IO
 
@@ -130,11 +131,19 @@ class Picture:
         """The largest scale, up to 1, that `view` can serve without decoding again."""
         return 1.0 if self._pixels is not None else max(self._image.size) / max(self.size)
 
+    @cached_property
+    def _halved(self) -> Array:
+        """Halving is many times faster than any other reduction, and serves every scan."""
+        assert self._pixels is not None
+        return resize(self._pixels, Size(self.size.height // 2, self.size.width // 2))
+
     def view(self, scale: float, box: tuple[int, int, int, int] | None = None) -> Array:
         """The pixels of a box inside the image, or of all of it: grey, or RGB."""
         x, y, width, height = box or (0, 0, self.size.width, self.size.height)
         size = Size(max(1, round(height * scale)), max(1, round(width * scale)))
         if self._pixels is not None:
+            if not box and scale <= 0.5 and width * height > SMALL_PIXELS and min(size) > 1:
+                return resize(self._halved, size)
             return resize(self._pixels[y : y + height, x : x + width], size)
         needed = min(0.9 * scale, ENOUGH_DETAIL / max(width, height))
         if self._page and max(self._image.size) < needed * max(self.size):

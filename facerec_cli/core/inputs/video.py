@@ -76,7 +76,7 @@ def _recorded(
 def _marked(
     container: InputContainer, stream: av.VideoStream, clock: Clock, every: float
 ) -> Iterator[tuple[Any, bool]]:
-    """Each packet, and whether it may be sampled: the first and last frames of an interval may."""
+    """Each packet, and whether it may be sampled: as the first of an interval, or as a still."""
     waiting: deque[Any] = deque()
     stamps: deque[float] = deque(maxlen=2 * LOOK_AHEAD + 1)
     videos = 0
@@ -88,9 +88,10 @@ def _marked(
     def mark(packet: Any) -> tuple[Any, bool]:
         if (stamp := stamp_of(packet)) is None:
             return packet, True
-        own = clock.interval(stamp, every)
-        beside = [other for other in stamps if clock.interval(other, every) == own]
-        return packet, not min(beside, default=stamp) < stamp < max(beside, default=stamp)
+        before = max((other for other in stamps if other < stamp), default=stamp - every)
+        after = min((other for other in stamps if other > stamp), default=stamp + every)
+        is_first = clock.interval(before, every) != clock.interval(stamp, every)
+        return packet, is_first or after - stamp > every / 2
 
     for packet in _packets(container):
         waiting.append(packet)
