@@ -102,6 +102,8 @@ def main() -> NoReturn:
     ):
         os.environ[pool] = "1"
     os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")
+    # Blocks this large go back to the system when freed; smaller ones stay with their thread.
+    os.environ.setdefault("PILLOW_BLOCK_SIZE", "64m")
     gc.set_threshold(50_000)  # imports make many objects and no garbage
     try:
         process.stop_in_order_on_signals()

@@ -12,9 +12,8 @@ import numpy as np
 from ..errors import UnreadableError, VideoError
 from .jpeg import decode_jpeg, turn_of
 from .pillow import Image, TiffImagePlugin
-from .rasters import Page, Raster, check_size
+from .rasters import Page, Raster, Turn, check_size, raster_of_image, raster_of_samples
 from .tiff import directories, may_be_raw, tiff_pages
-from .tones import as_shown, from_samples
 
 # Naming the formats keeps out those that Pillow hands to other programs, such as PostScript.
 COMMON_FORMATS = ("JPEG", "PNG", "PPM", "BMP", "GIF")
@@ -86,7 +85,7 @@ def is_animation(image: Image.Image) -> bool:
 
 def _load(image: Image.Image, scale: float) -> Raster:
     image.load()
-    return Raster(as_shown(image), image.size, turn_of(image))
+    return raster_of_image(image, turn_of(image))
 
 
 def _raw_pages(content: bytes) -> list[Page]:
@@ -115,9 +114,7 @@ def _heif_pages(content: bytes, first_frame: bool) -> list[Page]:
 
     def decode(number: int, scale: float) -> Raster:
         stored = pillow_heif.open_heif(content)[number]  # anew, as it would keep every page
-        data = stored.data
-        image = Image.frombytes(stored.mode, stored.size, data, "raw", stored.mode, stored.stride)
-        return Raster(as_shown(image), image.size)
+        return raster_of_samples(np.asarray(stored), Turn())
 
     file: Any = pillow_heif.open_heif(content)
     numbers = sorted(range(len(file)), key=lambda number: number != file.primary_index)
@@ -145,8 +142,7 @@ def _jpeg_xl_pages(content: bytes) -> list[Page]:
         return [1, 1]
 
     def decode(number: int, scale: float) -> Raster:
-        image = from_samples(imagecodecs.jpegxl_decode(content, number, numthreads=1))
-        return Raster(image, image.size)
+        return raster_of_samples(imagecodecs.jpegxl_decode(content, number, numthreads=1), Turn())
 
     first, every = shape(0), shape(None)
     pixels = check_size(first[1], first[0])

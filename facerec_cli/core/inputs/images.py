@@ -118,10 +118,10 @@ class Picture:
         reduction = least_reduction(page.pixels)
         with _large_decode if reduction > 1 else nullcontext(), decoding():
             image, (width, height), self._turn, draft = page.decode(scale)
-            self._page = page if draft else None
-            self.size = Size(width, height) if self._turn.transpose else Size(height, width)
             if image.width * image.height > MAX_DECODED_PIXELS:
                 image = image.reduce(reduction)
+            self._page = page if draft else None
+            self.size = Size(width, height) if self._turn.transpose else Size(height, width)
             self._image = image
             if width * height <= SMALL_PIXELS:
                 self._pixels = self._turn.upright(np.asarray(image))

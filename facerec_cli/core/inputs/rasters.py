@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +13,11 @@ from ..arrays import Array
 from ..deferred import cv2
 from ..errors import UnreadableError
 from .pillow import Image
+from .tones import as_shown, from_samples, is_deep
 
 MAX_PIXELS = 256_000_000
 MAX_DECODED_PIXELS = 50_000_000  # larger images are reduced, and decoded one at a time
+BAND = 256  # rows
 
 
 class Turn(NamedTuple):
@@ -69,6 +71,27 @@ def check_size(width: int, height: int) -> int:
 
 def least_reduction(pixels: int) -> int:
     return max(1, math.ceil(math.sqrt(pixels / MAX_DECODED_PIXELS)))
+
+
+def raster_of_image(image: Image.Image, turn: Turn) -> Raster:
+    """A loaded image of any mode. A huge one is closed, and reduced in bands to spare a copy."""
+    (width, height), reduction = image.size, least_reduction(image.width * image.height)
+    if reduction == 1:
+        return Raster(as_shown(image), image.size, turn)
+    with closing(image):
+        whole = as_shown(image) if is_deep(image) else image  # bands would differ in range
+        small = Image.new("RGB", (math.ceil(width / reduction), math.ceil(height / reduction)))
+        for top in range(0, small.height, BAND):
+            band = whole.crop((0, top * reduction, width, min((top + BAND) * reduction, height)))
+            small.paste(as_shown(band).reduce(reduction), (0, top))
+    return Raster(small, (width, height), turn)
+
+
+def raster_of_samples(samples: Array, turn: Turn) -> Raster:
+    """Height x width samples of any type: grey or RGB, with or without alpha."""
+    height, width = samples.shape[:2]
+    step = least_reduction(width * height)
+    return Raster(from_samples(samples[::step, ::step]), (width, height), turn)
 
 
 @contextmanager

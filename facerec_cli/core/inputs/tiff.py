@@ -11,8 +11,8 @@ import numpy as np
 from ..errors import UnreadableError
 from .jpeg import ORIENTATION
 from .pillow import Image, TiffImagePlugin
-from .rasters import Page, Raster, Turn, check_size
-from .tones import as_shown, from_samples, is_deep
+from .rasters import Page, Raster, Turn, check_size, raster_of_image, raster_of_samples
+from .tones import is_deep
 
 Tags: TypeAlias = "TiffImagePlugin.ImageFileDirectory_v2"
 
@@ -85,14 +85,15 @@ def _decode(content: bytes, number: int, tags: Tags, scale: float) -> Raster:
         samples = imagecodecs.tiff_decode(content, number)
         if tags.get(PLANAR) == 2 and samples.ndim == 3:
             samples = np.moveaxis(samples, 0, -1)
-        image, turn = from_samples(samples), Turn.of_exif(tags.get(ORIENTATION))
+        raster = raster_of_samples(samples, Turn.of_exif(tags.get(ORIENTATION)))
         inverted = photometric == WHITE_IS_ZERO
     else:
-        image, turn = Image.open(io.BytesIO(content), formats=["TIFF"]), Turn()
+        image = Image.open(io.BytesIO(content), formats=["TIFF"])
         image.seek(number)
         image.load()  # which turns it upright, and inverts up to 8 bits
-        image, inverted = as_shown(image), photometric == WHITE_IS_ZERO and is_deep(image)
-    return Raster(image.point(lambda value: 255 - value) if inverted else image, image.size, turn)
+        inverted = photometric == WHITE_IS_ZERO and is_deep(image)
+        raster = raster_of_image(image, Turn())
+    return raster._replace(image=raster.image.point(lambda v: 255 - v)) if inverted else raster
 
 
 def _several(tags: Tags, tag: int) -> tuple[Any, ...]:

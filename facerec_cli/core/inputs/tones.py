@@ -28,8 +28,8 @@ def as_shown(image: Image.Image) -> Image.Image:
     alpha = image.getchannel("A")
     # A picture drawn in white, with its tones in the transparency, is meant for a dark page.
     drawn_in_white = not any(image.convert("L").histogram(alpha)[:240])
-    page = Image.new(mode, image.size, "black" if drawn_in_white else "white")
-    page.paste(Image.frombytes(mode, image.size, image.convert(mode).tobytes()), mask=alpha)
+    page = image.convert(mode)
+    page.paste("black" if drawn_in_white else "white", mask=alpha.point(lambda value: 255 - value))
     return page
 
 

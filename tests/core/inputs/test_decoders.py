@@ -151,6 +151,23 @@ def test_every_decoder_keeps_the_limit(content, monkeypatch):
         pages(content)
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        *(encoded(PHOTO.convert(mode), "PNG") for mode in ("P", "RGBA")),
+        *(encoded(PHOTO, kind) for kind in ("JPEG", "HEIF")),
+        *(imagecodecs.tiff_encode(GREY.astype(kind)) for kind in ("u2", "f4")),
+    ],
+    ids=range(6),
+)
+def test_a_huge_image_is_held_reduced(content, monkeypatch):
+    monkeypatch.setattr(rasters, "MAX_DECODED_PIXELS", 320 * 240 / 4)
+    monkeypatch.setattr(rasters, "BAND", 50)
+    monkeypatch.setattr("facerec_cli.core.inputs.images.SMALL_PIXELS", 0)
+    assert Picture(content).decoded_scale == 0.5
+    shows(content, PHOTO)
+
+
 def test_previews_and_thumbnails_are_no_pages():
     small = COLOURED.resize((80, 60))
     small.encoderinfo = {"tiffinfo": {254: 1}}
