@@ -9,8 +9,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from tests.helpers import FACEREC, PROBES, ROOT, SAMPLE, need
+from tests.media import H264, ffmpeg
 
 
 def examples(page, language):
@@ -33,9 +35,9 @@ def recipe(plain, plain_model, tmp_path):
         shutil.copy(PROBES / person / "8.png", tmp_path / "photos" / name)
     path = os.pathsep.join([str(tmp_path), str(Path(FACEREC).parent), os.environ["PATH"]])
 
-    def run(heading):
+    def run(heading, **variables):
         script = examples("recipes.md", "sh")[heading]
-        env = plain.env(PATH=path, FACEREC_MODEL=str(model))
+        env = plain.env(PATH=path, FACEREC_MODEL=str(model), **variables)
         command = ["bash", "-euo", "pipefail", "-c", script]
         return subprocess.check_output(command, cwd=tmp_path, env=env, text=True)
 
@@ -61,6 +63,14 @@ def test_watch_a_folder(recipe, tmp_path):
     watcher.write_text("#!/bin/sh\necho 'photos/a b.png'\n")
     watcher.chmod(0o755)
     assert recipe("Watch a folder") == "Ada is in photos/a b.png\n"
+
+
+def test_watch_a_door_camera(recipe, tmp_path):
+    visitors = (PROBES / "s6/8.png", SAMPLE / "strangers/s40/1.png")
+    film = b"".join(Image.open(visitor).tobytes() * 20 for visitor in visitors)
+    ffmpeg(f"-f rawvideo -pix_fmt gray -s 92x112 -r 10 -i - {H264} door.mp4", tmp_path, film)
+    said = recipe("Watch a door camera", CAMERA="door.mp4")
+    assert said == "Ada is at the door\nA stranger is at the door\n"
 
 
 def test_count_with_jq(recipe):
