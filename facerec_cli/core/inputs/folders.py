@@ -57,7 +57,7 @@ def walk(folder: str, seen: set[str], videos: bool = False) -> Iterator[Source]:
                 seen.add(real)
                 yield from walk(entry.path, seen, videos)
         elif (kind := kind_in_folder(entry)) and (videos or kind is Kind.IMAGE):
-            yield Source(entry.path, video=kind is Kind.VIDEO)
+            yield Source(entry.path, video=kind is Kind.VIDEO, listed=True)
 
 
 def expand(

@@ -38,6 +38,7 @@ class Source:
     error: str | None = None
     file: IO[bytes] | None = None  # if it is already open, as standard input is
     video: bool = False  # known to be one; `kinds.recognised` finds out
+    listed: bool = False  # found in a folder, whose listing has told its kind
 
     @property
     def is_live(self) -> bool:

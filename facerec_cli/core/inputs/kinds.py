@@ -104,7 +104,7 @@ def recognised(source: Source) -> Source:
 
     A video or an animation under an image's name shows only later, as a `VideoError`.
     """
-    if source.video or source.error:
+    if source.listed or source.video or source.error:
         return source
     try:
         if source.content is None and not source.file:
