@@ -35,7 +35,10 @@ def cohort(scores: Array, prior: ImpostorPrior) -> tuple[Array, Array]:
 
 def nats_of(z: Array) -> Array:
     """Minus the log of the share of a normal curve that lies above `z` deviations."""
-    return np.interp(z, *_normal_tail())
+    grid, nats = _normal_tail()  # evenly spaced, so `np.interp` would search it for nothing
+    steps = np.clip((z - grid[0]) * ((len(grid) - 1) / (grid[-1] - grid[0])), 0, len(grid) - 1)
+    below = np.fmin(steps, len(grid) - 2).astype(np.intp)
+    return nats.take(below) + (steps - below) * np.diff(nats).take(below)
 
 
 def deviations_of(nats: Array) -> Array:
