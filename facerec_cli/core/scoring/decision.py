@@ -57,11 +57,22 @@ class Policy:
 
     def decide(self, record: Record, scores: Array, people: list[str], threshold: float) -> Record:
         """Fill in a record for one face."""
-        count = min(max(self.top, 2), len(scores))
-        best = np.flatnonzero(scores >= np.partition(scores, -count)[-count])
-        ranked = best[np.argsort(-scores[best], kind="stable")[:count]].tolist()
-        candidates = [Candidate(people[person], rounded(scores[person])) for person in ranked]
-        bar, first = rounded(threshold), candidates[0].score
+        return self.judge(record, self.shortlists(scores[None], people)[0], rounded(threshold))
+
+    def shortlists(self, scores: Array, people: list[str]) -> list[list[Candidate]]:
+        """For each row of faces x people, the best people in order, and at least two."""
+        left, rows = np.maximum(scores, -1e300, dtype=float), np.arange(len(scores))
+        ranks = []
+        for _ in range(min(max(self.top, 2), len(people))):
+            best = left.argmax(axis=1)
+            values = scores[rows, best].astype(float).round(2) + 0.0
+            ranks.append(map(Candidate, map(people.__getitem__, best.tolist()), values.tolist()))
+            left[rows, best] = -np.inf
+        return list(map(list, zip(*ranks, strict=True)))
+
+    def judge(self, record: Record, candidates: list[Candidate], bar: float) -> Record:
+        """Fill in a record from its face's shortlist, and the `rounded` threshold."""
+        first = candidates[0].score
         second = candidates[1].score if len(candidates) > 1 else -math.inf
         too_close = second >= bar and first - second < max(CLOSE_NATS, CLOSE_SHARE * first)
 
@@ -82,6 +93,8 @@ def rounded(score: float) -> float:
 
 def unname_doubles(records: list[Record]) -> None:
     """Nobody is in one image twice, short of a mirror or a poster: that takes strong evidence."""
+    if len(records) < 2:
+        return
     named: set[str | None] = set()
     for record in sorted(records, key=lambda record: -(record.score or 0)):
         if record.person is not None and record.score is not None and record.threshold is not None:

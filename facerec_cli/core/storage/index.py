@@ -10,6 +10,7 @@ from typing import NamedTuple
 from .database import Database, Schema
 
 KEPT_SCANS = 3  # of one file, by different networks or options; the oldest goes first
+CACHE_KILOBYTES = 32_000  # hashes come in no order, so their whole tree has to stay in memory
 
 TABLES = """
 CREATE TABLE files (path BLOB PRIMARY KEY, signature TEXT, sha256 BLOB NOT NULL) WITHOUT ROWID;
@@ -71,6 +72,7 @@ class IndexStore(Database):
     def __init__(self, path: str | os.PathLike[str], create: bool = True) -> None:
         super().__init__(os.fspath(path), INDEX, create=create)
         self._writing = threading.Lock()
+        self.run(f"PRAGMA cache_size = -{CACHE_KILOBYTES}")
 
     def at_paths(
         self, paths: Sequence[bytes], maker: bytes, pixels: bool

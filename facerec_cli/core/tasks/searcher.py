@@ -2,17 +2,23 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count
+from itertools import chain, count, islice
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from ..arrays import Array, Size
 from ..errors import UnreadableError, VideoError
 from ..inputs.images import Picture, Source, pages
 from ..methods.base import FittedMethod
-from ..scoring.decision import ERROR, NO_FACE, UNKNOWN, Policy, Record, unname_doubles
+from ..parallel.threads import batched
+from ..scoring.decision import ERROR, NO_FACE, UNKNOWN, Policy, Record, rounded, unname_doubles
 from ..vision.extractor import FaceExtractor
 from ..vision.sample import Extracted, FaceSample
 from .extraction import ExtractedPhoto, extract_photo
+
+MOST_SCORES = 8_000  # faces times people in one step, so that its arrays stay in the cache
+FEWEST_SCORED = 24  # faces in one step, however large the gallery
 
 
 class Answer(NamedTuple):
@@ -52,11 +58,23 @@ class Searcher:
 
     def record(self, path: str, face: FaceSample, scores: Array, share: float = 1) -> Record:
         """The decision on one face, which may spend this `share` of the rate of false names."""
-        blank = Record(path, UNKNOWN, box=face.box, method=self.method)
-        if face.image_landmarks is not None:
-            blank.landmarks = [(round(x, 1), round(y, 1)) for x, y in face.image_landmarks.tolist()]
         bar = self.threshold if share == 1 else self.fitted.threshold(share * self.policy.fpir)
-        return self.policy.decide(blank, scores, self.people, bar)
+        (record,) = self._records([face], scores[None], bar)
+        record.image = path
+        return record
+
+    def _records(self, faces: Sequence[FaceSample], scores: Array, bar: float) -> Iterator[Record]:
+        """With no path yet. Arrays are worked on for all faces at once, for the sake of `find`."""
+        points = np.array(
+            [f.image_landmarks for f in faces if f.image_landmarks is not None], float
+        )
+        pairs = map(tuple, points.round(1).reshape(-1, 2).tolist())
+        bar, shortlists = rounded(bar), self.policy.shortlists(scores, self.people)
+        for face, candidates in zip(faces, shortlists, strict=True):
+            blank = Record("", UNKNOWN, box=face.box, method=self.method)
+            if face.image_landmarks is not None:
+                blank.landmarks = list(islice(pairs, len(face.image_landmarks)))
+            yield self.policy.judge(blank, candidates, bar)
 
     def failure(self, path: str, error: UnreadableError | None, size: Size | None = None) -> Record:
         """The record of an input that cannot be read or, with no `error`, that shows no face."""
@@ -71,26 +89,29 @@ class Searcher:
     def decide(self, photos: Sequence[ExtractedPhoto]) -> list[Answer]:
         """The same, for photos whose faces are extracted."""
         everyone = [face for photo in photos for page in photo.pages for face in page.faces]
-        scores = iter(self.fitted.score(everyone) if everyone else ())
-        return [answer for photo in photos for answer in self._answers(*photo, scores)]
+        records = chain.from_iterable(
+            self._records(faces, self.fitted.score(faces), self.threshold)
+            for faces in batched(everyone, max(FEWEST_SCORED, MOST_SCORES // len(self.people)))
+        )
+        return [answer for photo in photos for answer in self._answers(*photo, records)]
 
     def _answers(
         self,
         source: Source,
         found: list[Extracted],
         error: UnreadableError | None,
-        scores: Iterator[Array],
+        decided: Iterator[Record],
     ) -> Iterator[Answer]:
         if isinstance(error, VideoError):
             yield Answer(source, [], [])
             return
         total, numbers = sum(len(page.faces) for page in found), count(1)
         for number, page in enumerate(found, 1):
-            records = [self.record(source.path, face, next(scores)) for face in page.faces]
+            records = list(islice(decided, len(page.faces)))
             unname_doubles(records)
             for record in records:
                 record.face, record.faces = next(numbers), None if error else total
-                record.size = page.size[::-1]
+                record.image, record.size = source.path, page.size[::-1]
                 record.page = number if error or len(found) > 1 else None
             if records:
                 yield Answer(source, records, page.faces)
