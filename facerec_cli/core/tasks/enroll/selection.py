@@ -197,20 +197,29 @@ def _recurring(
 ) -> dict[bytes, int]:
     """In each photo of several faces, the one face that the person's other photos show too."""
     vectors = {h: profile.vectors(embeddings_of([*faces.values()])) for h, faces in photos.items()}
-    witnesses: dict[bytes, Array] = dict(list(vectors.items())[: MOST_WITNESSES + 1])
-    if sole:
-        witnesses = {b"": unit(np.mean([vectors[sha256] for sha256 in sole], axis=0))}
-    matched = {}
-    for sha256 in photos.keys() - sole:
-        likeness = [
-            (w @ vectors[sha256].T).max(axis=0) for h, w in witnesses.items() if h != sha256
-        ]
-        if likeness:
-            support = np.mean(likeness, axis=0)
-            second, first = np.sort([0, *support])[-2:]
-            if first >= profile.same_person and first > CLEAR_LEAD * second:
-                matched[sha256] = list(photos[sha256])[support.argmax()]
-    return matched
+    matched = dict.fromkeys(sole, 0)  # by row of `vectors`
+
+    def match(sha256: bytes, support: Array) -> None:
+        second, first = np.sort([0, *support])[-2:]
+        if first >= profile.same_person and first > CLEAR_LEAD * second:
+            matched[sha256] = int(support.argmax())
+
+    if not sole and len(photos) > 1:
+        witnesses = list(vectors.items())[:MOST_WITNESSES]
+        for sha256, faces in vectors.items():
+            likeness = [(other @ faces.T).max(axis=0) for h, other in witnesses if h != sha256]
+            match(sha256, np.mean(likeness, axis=0))
+    if matched:
+        known = np.array([vectors[sha256][row] for sha256, row in matched.items()])
+        mean = unit(known.mean(axis=0))
+        for sha256 in photos.keys() - matched:
+            support = vectors[sha256] @ mean
+            if (
+                len(known) > 2
+            ):  # two photos of that age or side outweigh the mean; one may be misfiled
+                support = np.maximum(support, np.partition(known @ vectors[sha256].T, -2, 0)[-2])
+            match(sha256, support)
+    return {sha256: list(photos[sha256])[row] for sha256, row in matched.items()}
 
 
 def _too_blurred(face: FaceSample, alignment: Alignment) -> bool:

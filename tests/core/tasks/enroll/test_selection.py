@@ -1,5 +1,9 @@
 import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image, ImageFilter
 
@@ -31,6 +35,81 @@ def test_of_several_faces_the_one_that_matches_is_taken(full, couple, tmp_path):
     summary = full("enroll", tmp_path / "g", "-m", tmp_path / "m").stdout
     assert full.people(tmp_path / "m") == {"Ada": 2, "Bob": 1} and "misfiled" not in summary
     assert full.names(tmp_path / "m", left[0], right[0], "--faces=main") == ["Bob", "Ada"]
+
+
+def test_one_photo_gives_two_people_their_own_faces_and_the_choice_lasts(full, couple, tmp_path):
+    (photo, left, right), model, gallery = couple, tmp_path / "m", tmp_path / "g"
+    (gallery / "Ada").mkdir(parents=True)
+    photo.save(both := gallery / "Ada/both.png")
+    full("enroll", "--person", "Cy", GALLERY / "s5/1.png", "-m", model)
+    assert "--face" in full("enroll", "--person", "Bob", both, "-m", model, status=3).stdout
+    assert "no face 9" in full.refuses("enroll", "--person", "Bob", both, "--face=9", "-m", model)
+    rightmost = max(full.records("identify", both, "-m", model), key=lambda r: r["box"][0])
+    full("enroll", "--person", "Bob", both, "--face", rightmost["face"], "-m", model)
+    full("enroll", gallery, "-m", model)
+    assert "1 unchanged" in full("enroll", "--person", "Bob", both, "-m", model).stdout
+    assert full.names(model, left[0], right[0], "--faces=main") == ["Ada", "Bob"]
+
+
+def test_a_corrected_portrait_corrects_the_photos_of_a_couple(full, couple, tmp_path):
+    (_, ada, bob), model, gallery = couple, tmp_path / "m", tmp_path / "g"
+    (gallery / "Ada").mkdir(parents=True)
+    for n in range(3):
+        scene((600, 250), (ada[n], 25, 0, 250), (bob[n], 325, 0, 250)).save(
+            gallery / f"Ada/{n}.png"
+        )
+    shutil.copy(bob[3], gallery / "Ada/portrait.jpg")
+    full("enroll", gallery, "-m", model)
+    (gallery / "Ada/0.png").unlink()  # the choice is made again without the photo
+    shutil.copy(ada[3], gallery / "Ada/portrait.jpg")
+    full("enroll", gallery, "-m", model)
+    assert full.people(model) == {"Ada": 4}
+    assert full.names(model, ada[4], bob[4], "--faces=main") == ["Ada", None]
+
+    def spare_faces():
+        with closing(sqlite3.connect(model)) as database:
+            return [
+                blob[-2000:-1900] for (blob,) in database.execute("SELECT arrays FROM spare_faces")
+            ]
+
+    before = spare_faces()
+    full("enroll", "--person", "Bob", *bob[3:6], "-m", model)
+    full("remove", "Bob", "-m", model)
+    erased = set(before) - set(spare_faces())
+    assert len(erased) == 3 and not any(piece in model.read_bytes() for piece in erased)
+    assert full.people(model) == {"Ada": 4}
+
+
+def test_force_makes_a_photo_count(full, photo_model, albums, subject, tmp_path):
+    model, (name, photo) = shutil.copy(photo_model, tmp_path), subject
+    unlike = list(albums.values())[-1][0]
+    for _ in range(2):
+        summary = full("enroll", "--person", name, unlike, "-m", model, status=3).stdout
+        assert "(0 added, 0 unchanged, 0 skipped, 1 set aside)" in summary and "--force" in summary
+    Image.open(photo).filter(ImageFilter.GaussianBlur(4)).save(blurred := tmp_path / "blurred.png")
+    assert (
+        "(2 added"
+        in full("enroll", "--person", name, unlike, blurred, "--force", "-m", model).stdout
+    )
+    assert "2 unchanged" in full("enroll", "--person", name, unlike, blurred, "-m", model).stdout
+    assert full.names(model, unlike, "--faces=main") == [name]
+
+
+def test_skipped_crops_count_once_the_gallery_is_one_of_crops(full, shared, albums, tmp_path):
+    model, gallery = tmp_path / "m", tmp_path / "g"
+    crops = sorted(next(iter(sorted((shared / "data/yaleb").iterdir()))).iterdir())
+    for name in ("Ada", "Bob"):
+        (gallery / name).mkdir(parents=True)
+    for photo in next(iter(albums.values()))[:2]:
+        shutil.copy(photo, gallery / "Ada")
+    noise = np.random.default_rng(0).integers(0, 256, (192, 168), np.uint8)
+    Image.fromarray(noise).save(gallery / "Bob/hard.png")  # as a crop too dark for any detector
+    assert "hard.png: no face found" in full("enroll", gallery, "-m", model).stdout
+    lit = [shutil.copy(photo, gallery / "Bob") for photo in crops[:3] + crops[4:6]]
+    assert "0 skipped" in full("enroll", gallery, "-m", model).stdout
+    for photo in lit:
+        Path(photo).unlink()
+    assert "hard.png: no face found" in full("enroll", gallery, "-m", model, "--prune").stdout
 
 
 def test_unusable_photos_are_skipped_with_the_reason(full, gallery, subject, tmp_path):
