@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from ...storage.filings import FOLDER, NAMED, TAGGED, Filing
 from ...storage.removals import OF_FORMAT_1, Removals
-from .disks import is_gone, is_under
+from .disks import is_absent, is_gone, is_under
 from .request import Listed
 
 NUMBERED_GROUP = re.compile(r"person-\d+")  # as `group` names its folders
@@ -61,22 +61,29 @@ class Naming:
         return label if person is None else self.names[person]
 
     def _by_content(self, label: str, photos: Sequence[Listed]) -> int | None:
-        """Of those who have or had this name, the one who has most of these photos."""
-        votes = Counter[int]()
+        """Of those who have or had this name, the one who has most of these photos.
+
+        A photo counts twice where it has been all along. Copies of a few photos from another folder
+        of this name do not make this that folder.
+        """
+        holder, heir = self._holders.get(label), self.removals.heir(label)
+        votes, anchored = Counter[int](), {REMOVED, holder}
         for photo in photos:
             sha256, ballot = self.sha256(photo), Counter[int]()
             for filing in self._by_photo.get(sha256, ()):
                 had_it = filing.label.casefold() == label.casefold()
-                if filing.region != photo.region and self.origin == TAGGED:
-                    continue
-                if had_it and filing.label != self.names[filing.person]:
-                    ballot |= {filing.person: 1 + (filing.path == photo.path)}
-                elif filing.person in (self._holders.get(label), self.removals.heir(label)):
-                    ballot |= {filing.person: 1 + (had_it and filing.path == photo.path)}
+                renamed = had_it and filing.label != self.names[filing.person]
+                same_face = self.origin != TAGGED or filing.region == photo.region
+                if same_face and (renamed or filing.person in (holder, heir)):
+                    stayed = filing.path == photo.path
+                    ballot |= {filing.person: 1 + (had_it and stayed)}
+                    if filing.person not in anchored and (stayed or is_absent(filing)):
+                        anchored.add(filing.person)
             if sha256 and self.removals.marked(label, sha256):
                 ballot[REMOVED] = 1 + bool(self.removals.marked(label, photo.path))
             votes += ballot
-        return max(sorted(votes), key=votes.__getitem__, default=None)
+        eligible = (p for p in sorted(votes) if p in anchored or 2 * votes[p] > len(photos))
+        return max(eligible, key=votes.__getitem__, default=None)
 
     def _by_place(
         self, label: str, photos: Sequence[Listed], renamed: list[Filing], heir: int | None
