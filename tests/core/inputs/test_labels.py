@@ -45,6 +45,7 @@ def test_subfolders_and_links_are_followed_once(plain, tmp_path):
         (["ada.smiling", "ada.sad", "ada.glasses.gif", "bob.sad"], {"ada": 3, "bob": 1}),
         (["s01.sad.gif", "s01.wink.gif", "s02.sad.gif", "s02.wink.gif"], {"s01": 2, "s02": 2}),
         (["subject01.sad", "subject01.wink", "subject02.sad"], {"subject01": 2, "subject02": 1}),
+        (["john.smith.jpg", "mary.smith.jpg"], {"john.smith": 1, "mary.smith": 1}),
         (["ada1.jpg", "ada2.jpg", "bob1.jpg", "bob2.jpg"], {"ada": 2, "bob": 2}),
     ],
 )
@@ -59,6 +60,7 @@ def test_loose_images(plain, tmp_path, files, people):
         ["IMG_0001.jpg", "IMG_0002.jpg"],
         ["1.jpg", "2.jpg"],
         ["a_sad.jpg", "a_glad.jpg"],
+        ["john.smith.jpg", "john.miller.jpg", "mary.smith.jpg", "anna.miller.jpg"],
         ["s1.jpg", "s2.jpg"],
     ],
 )

@@ -44,10 +44,10 @@ def find_events(plan: Plan, vectors: Vectors, profile: Profile) -> dict[Pending,
             why = f"'{label}' seems to be an event, not a person; {EVENT_REMEDY}"
             events |= dict.fromkeys(photos, why)
     for gallery, several in mixed.items():
-        if len(several) > max(1, len(labels[gallery]) / 2):
+        if len(several) > max(1, 2 * len(labels[gallery]) / 3):
             raise FacerecError(
                 f"{gallery}: its folders, such as '{several[0]}', each show several people and not "
-                f"one; {EVENT_REMEDY}"
+                f"one; {EVENT_REMEDY}, and --person enrolls a folder as it is"
             )
     return events
 
