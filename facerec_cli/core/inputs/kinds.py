@@ -8,6 +8,7 @@ from enum import Enum, auto
 from io import BytesIO
 from typing import IO, cast
 
+from .. import open_databases
 from ..errors import UnreadableError
 from .decoders import HEAD, open_with_pillow, starts_as_image
 from .images import MAX_BYTES, Source
@@ -53,6 +54,8 @@ def kind_by_name(path: str) -> Kind | None:
 
 def kind_by_content(path: str) -> Kind | None:
     """The kind of a regular file whose name does not tell; None, if it is neither."""
+    if open_databases.is_held(path):
+        return None
     try:
         with open(path, "rb") as file:
             head = file.read(HEAD)

@@ -12,6 +12,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
+from .. import open_databases
 from ..errors import FacerecError
 from .packing import DamageError
 
@@ -80,6 +81,7 @@ class Database:
             self._file = os.stat(path)
             # Never mode=ro: a reader may have to roll back what a killed writer left.
             self._db = self._connect("mode=rw")
+        open_databases.hold(self, self._file)
         try:
             self._prepare(create)
         except BaseException:
@@ -232,6 +234,7 @@ class Database:
     def close(self) -> None:
         with self._lock:
             self._db.close()
+        open_databases.release(self)
 
     def damaged(self, cause: object) -> FacerecError:
         return FacerecError(f"{self.name} is damaged ({cause}); {self.schema.if_damaged}")

@@ -1,6 +1,7 @@
 import os
 import pickle
 import random
+import re
 import resource
 import shutil
 import signal
@@ -79,7 +80,7 @@ def test_the_write_lock_outlasts_other_calls_in_the_process(small, tmp_path):
     model = shutil.copy(small, tmp_path)
     write = f"import sqlite3; sqlite3.connect({model!r}, 0).execute('BEGIN IMMEDIATE')"
     with closing(ModelStore(model)) as store, store.writing():
-        assert core.people(model)
+        assert core.people(model) and not list(core.identify(tmp_path, model))
         assert b"locked" in subprocess.run([sys.executable, "-c", write], stderr=-1).stderr
 
 
@@ -199,6 +200,27 @@ def test_an_interrupted_enrolment_resumes(plain, small, tmp_path):
 
     assert core.enroll([GALLERY], model, workers=core.Workers(progress=watch)).added == 70
     assert to_read[0] in (70 - staged, 71 - staged) and not staging.exists()  # one may be cut short
+
+
+@pytest.mark.parametrize("moment", ["m.staging/*", "m.staging/*/model-journal"])
+def test_a_terminated_enrolment_leaves_nothing_and_showed_nothing(plain, tmp_path, moment):
+    with plain.start("enroll", GALLERY, "-m", tmp_path / "m", "-j", 1, umask=0) as process:
+        while len(list(tmp_path.glob("m.staging/*"))) < 5 or not list(tmp_path.glob(moment)):
+            assert process.poll() is None
+        process.send_signal(signal.SIGSTOP)
+        modes = {path.stat().st_mode & 0o777 for path in tmp_path.rglob("*")}
+        process.terminate()
+        process.send_signal(signal.SIGCONT)
+        assert process.wait() == 143
+    assert modes == {0o600, 0o700} and os.listdir(tmp_path) == []
+
+
+def test_no_statement_needs_a_recent_sqlite():
+    recent = re.compile(
+        r"RETURNING|\biif\(|ON CONFLICT|OVER \(|FILTER \(|(RENAME|DROP) COLUMN|STRICT"
+    )
+    sources = Path(database.__file__).parent.parent.rglob("*.py")
+    assert [path.name for path in sources if recent.search(path.read_text())] == []
 
 
 @pytest.mark.parametrize("exists", [True, False])
