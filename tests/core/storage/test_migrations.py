@@ -1,10 +1,16 @@
 """Models that format 1's release wrote, from five people: s6 renamed to Ada, and s5 removed."""
 
+import os
+import random
 import shutil
+import sqlite3
+import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from facerec_cli import core
 from tests.helpers import GALLERY, ROOT, STRANGERS, make_gallery, scene
 
 PEOPLE = {"Ada": 2, "s10": 2, "s11": 2, "s12": 2}
@@ -27,12 +33,55 @@ def test_format_1_is_searched_as_it_is_and_migrated_by_a_write(request, tmp_path
         (info,) = run.records("info", "-m", model)
         assert (info["format"], len(info["methods"])) == (expected_format, 2 + ("weights" in kind))
 
-    before = model.read_bytes()
+    before = model.read_bytes(), model.stat().st_mtime_ns
     check(1)
-    assert model.read_bytes() == before
+    gallery = make_gallery(tmp_path / "g", ["s5", "s6", "s16"], photos=2)
+    assert "s5 was removed" in run("enroll", gallery, "-m", model, "--dry-run").stdout
+    assert (model.read_bytes(), model.stat().st_mtime_ns) == before
     run("rename", "s10", "Bob", "-m", model)
     run("rename", "Bob", "s10", "-m", model)
     check(2)
     assert run("identify", probes[0], "-m", model, "--method=lrc", "--closed-set").stderr == ""
-    run("enroll", make_gallery(tmp_path / "g", ["s5", "s6", "s16"], photos=2), "-m", model)
+    run("enroll", gallery, "-m", model)
     assert set(run.people(model)) == {*PEOPLE, "s16"}
+
+
+def test_a_former_name_of_format_1_does_not_go_to_a_stranger(full, tmp_path):
+    model = shutil.copy(ROOT / "tests/formats/1-crops-weights.facerec", tmp_path / "m")
+    full("enroll", make_gallery(tmp_path / "g", {"s6": "s16"}), "-m", model)
+    assert full.people(model) == PEOPLE | {"s6": 3}
+
+
+def test_kills_during_a_migration_lose_nothing(plain, tmp_path):
+    model, journal, rng = tmp_path / "m", tmp_path / "m-journal", random.Random(0)
+    gallery = make_gallery(tmp_path / "g", ["s16"], photos=2)
+
+    def contents():
+        people = core.people(model)  # which first undoes a write that was cut short
+        with closing(sqlite3.connect(model)) as database:
+            return people, list(database.iterdump())
+
+    def enroll():
+        shutil.copy(ROOT / "tests/formats/1-crops.facerec", model)
+        return plain.start("enroll", gallery, "-m", model)
+
+    shutil.copy(ROOT / "tests/formats/1-crops.facerec", model)
+    old = contents()
+    with enroll() as process:
+        while not journal.exists():
+            assert process.poll() is None
+        start = time.monotonic()
+        assert process.wait() == 0
+    duration, new, inside_the_write = time.monotonic() - start, contents(), 0
+    assert (old[0], new[0]) == (PEOPLE, PEOPLE | {"s16": 2})
+    for _ in range(int(os.environ.get("FACEREC_TEST_KILLS", 4))):
+        with enroll() as process:
+            while not journal.exists() and process.poll() is None:
+                pass
+            time.sleep(rng.random() ** 2 * duration)
+            process.kill()
+        inside_the_write += journal.exists()
+        assert contents() in (old, new)
+        journal.unlink(missing_ok=True)  # an empty one, which SQLite ignores
+    print(f"{inside_the_write} kills fell inside the write")
+    assert inside_the_write
