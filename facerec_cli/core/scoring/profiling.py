@@ -22,19 +22,23 @@ Population = Mapping[Hashable, Array]  # by person
 
 FEWEST_PEOPLE = 12  # with fewer, their pairs say too little about rare impostors
 PEOPLE_FOR_TRAITS = 100
+PEOPLE_PER_DIMENSION = 0.5  # with fewer, the shrinkage would leave next to no whitening
 MOST_PEOPLE, MOST_FACES = 2_000, 16  # of a population, and of one person
 FOLDS, SHUFFLES = 4, 3
 FITTED_NATS = 7.5  # where in the tail the curve is pinned: one person in a gallery of 20, at 1%
 TRAIT_NATS = 5.5  # slopes are fitted where trials are many: further out, one pair would set them
+# Deviations. One population's tail is heavier than its pairs show, and no other hedges the fit.
+CAUTION = 0.4
 SHRINKAGE = 1.2  # added to each variance, in mean variances, before whitening
 WITHIN = 0.7  # the weight of what varies within a person, beside all that varies
 BETWEEN = 3.0  # and of what sets whole populations apart
 
 
-def fit_profile(populations: Sequence[Population], fitted_on: str) -> Profile:
+def fit_profile(populations: Sequence[Population], fitted_on: str, caution: float = 0) -> Profile:
     """Each population weighs the same. Every face gets one view, whatever the profile says.
 
-    The impostor model is fitted on people whom the whitening has not seen, as new ones will be.
+    The impostor model is fitted on people whom the whitening has not seen, as new ones will be. Its
+    mean gets a margin of at least `caution` deviations.
     """
     populations = [_bounded(population) for population in populations]
     people = list(dict.fromkeys(person for population in populations for person in population))
@@ -57,7 +61,7 @@ def fit_profile(populations: Sequence[Population], fitted_on: str) -> Profile:
         cosines - explained, 1 - math.exp(-FITTED_NATS), weights=weights, method="inverted_cdf"
     )
     # Few pairs may miss the tail, so the bulk sets a least level, plus two standard errors.
-    margin = 2 * pinned / math.sqrt(math.comb(len(people), 2))
+    margin = max(2 * pinned / math.sqrt(math.comb(len(people), 2)), caution * deviation)
     mean = float(max(level - pinned, usual - weights @ explained)) + margin
     model = ImpostorModel(*np.round([deviation, mean, *slopes], 5).tolist())
     return replace(profile, usual_cosine=round(usual, 5), impostors=model)
@@ -65,7 +69,7 @@ def fit_profile(populations: Sequence[Population], fitted_on: str) -> Profile:
 
 def profile_of_gallery(albums: Iterable[Array]) -> Profile:
     """For a network that has no profile: from the enrolled people's embeddings alone."""
-    return fit_profile([dict(enumerate(albums))], "the gallery")
+    return fit_profile([dict(enumerate(albums))], "the gallery", CAUTION)
 
 
 def _bounded(population: Population) -> Population:
@@ -82,6 +86,10 @@ def _whitened(populations: Sequence[Population]) -> Profile:
     weights /= weights.sum()
     x = unit(embeddings)
     average = weights @ x
+    usual_length = float(np.quantile(np.linalg.norm(embeddings, axis=1), 0.6))
+    centring = Profile(average.round(5), np.zeros(0), usual_length, 0, 0, ImpostorModel(0.1, 0), "")
+    if len(albums) < PEOPLE_PER_DIMENSION * len(average):
+        return centring
     own = np.split(x, np.cumsum([len(album) for album, _ in albums])[:-1])
     varying = np.concatenate([faces - faces.mean(axis=0) for faces in own])
     total, within = ((d.T * weights) @ d for d in (x - average, varying))
@@ -98,10 +106,7 @@ def _whitened(populations: Sequence[Population]) -> Profile:
     # With few people the variances are mostly chance, and whitening by them would do harm.
     shrinkage = SHRINKAGE * max(1.0, 2 * len(average) / len(albums)) ** 2
     whitening = axes / np.sqrt(1 + np.maximum(variances, 0) / shrinkage) @ axes.T
-    usual_length = float(np.quantile(np.linalg.norm(embeddings, axis=1), 0.6))
-    return Profile(
-        average.round(5), whitening.round(5), usual_length, 0.0, 0.0, ImpostorModel(0.1, 0), ""
-    )
+    return replace(centring, whitening=whitening.round(5))
 
 
 def _too_few(profile: Profile, people: int) -> Profile:
@@ -111,7 +116,7 @@ def _too_few(profile: Profile, people: int) -> Profile:
         f"has only {counted(people, 'person', 'people')} to learn this network's scores from, and "
         f"needs {FEWEST_PEOPLE}, so every answer is unknown; use a profile from `facerec calibrate`"
     )
-    return replace(profile, average=np.zeros(width), whitening=np.eye(width), shortfall=why)
+    return replace(profile, average=np.zeros(width), whitening=np.zeros(0), shortfall=why)
 
 
 def _impostor_trials(

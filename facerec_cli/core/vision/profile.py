@@ -21,7 +21,8 @@ SHIPPED = Path(__file__).with_name("profiles")
 
 
 def whiten(embeddings: Array, average: Array, whitening: Array) -> Array:
-    return (unit(embeddings.astype(float)) - average) @ whitening
+    centred = unit(embeddings.astype(float)) - average
+    return centred @ whitening if whitening.size else centred
 
 
 class ImpostorModel(NamedTuple):
@@ -42,7 +43,7 @@ class Profile:
     """What is known about one network's embeddings."""
 
     average: Array  # width: the mean unit embedding
-    whitening: Array  # width x width
+    whitening: Array  # width x width; empty if it was fitted on too few people for that
     usual_length: float  # of a good face's embedding
     doubtful_length: float  # a shorter embedding is worth another view
     usual_cosine: float  # between two different people
