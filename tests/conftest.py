@@ -46,6 +46,13 @@ def full(shared):
     return Command(FACEREC_WEIGHTS=str(shared / "weights"))
 
 
+@pytest.fixture
+def with_weights(shared, monkeypatch):
+    """The library has the weights, for one test."""
+    monkeypatch.setattr("facerec_cli.core.vision.weights.loaded", {})
+    monkeypatch.setenv("FACEREC_WEIGHTS", str(shared / "weights"))
+
+
 @pytest.fixture(scope="session")
 def plain_model(plain, tmp_path_factory):
     model = tmp_path_factory.mktemp("plain") / "model"

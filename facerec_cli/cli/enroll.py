@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 @click.command("enroll", short_help="Make or update a model from folders of photos.")
-@click.argument("galleries", nargs=-1, required=True, type=options.ANY_PATH, metavar="GALLERY...")
+@click.argument("galleries", nargs=-1, type=options.ANY_PATH, metavar="GALLERY...")
 @options.model
 @options.method("Store this method too, beside auto. Repeatable.", multiple=True)
 @click.option("--person", metavar="NAME", help="The arguments are this person's images.")
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 @click.option("--from-tags", is_flag=True, help="Take the names from the photos' face tags (XMP).")
 @click.option("--prune", is_flag=True, help="Drop the photos that are gone from these galleries.")
 @click.option("--dry-run", is_flag=True, help="Say what would happen, and change nothing.")
+@options.network
+@options.network_input
 @options.detector
 @options.jobs
 @options.scheduler
@@ -44,7 +46,10 @@ def command(model: str, jobs: int | None, scheduler: str | None, **arguments: An
       facerec enroll --person Grace party.jpg --face 2 -m family.facerec
       facerec enroll --from-tags Pictures/ -m family.facerec
       facerec enroll people/ -m family.facerec --prune --dry-run
+      facerec enroll -m family.facerec --network net.onnx
     """
+    if not arguments["galleries"] and arguments["network"] is None:
+        raise click.UsageError("Name a GALLERY.")
     summary = core.enroll(model=model, workers=options.workers(jobs, scheduler), **arguments)
     if summary.no_weights:
         note(f"working without the network weights, so only crops do well: {summary.no_weights}")

@@ -9,6 +9,7 @@ import click
 from .terminal import progress
 
 if TYPE_CHECKING:
+    from ..core.inputs.images import Source
     from ..core.parallel.threads import Workers
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -103,6 +104,39 @@ scheduler = click.option(
     metavar="ADDRESS",
     help="Run on this Dask cluster. Images and faces travel to it.",
 )
+
+fmr = click.option(
+    "--fmr",
+    type=float,
+    default=0.001,
+    show_default=True,
+    metavar="SHARE",
+    help="The most pairs of different people that may be called the same.",
+)
+network = click.option(
+    "--network",
+    type=ANY_PATH,
+    metavar="FILE",
+    help="Your own ONNX face network, a profile from calibrate, or sface for the default.",
+)
+network_input = click.option(
+    "--network-input",
+    metavar="ORDER,SCALE",
+    help="What that network takes, such as rgb,-1..1 or bgr,0..255. By default it is found out.",
+)
+
+
+def is_given(name: str) -> bool:
+    """Whether the user typed this parameter of the running command."""
+    source = click.get_current_context().get_parameter_source(name)
+    return source == click.core.ParameterSource.COMMANDLINE
+
+
+def image(name: str) -> "str | Source":
+    """An argument that may be - for standard input."""
+    from ..core.inputs.images import Source
+
+    return Source(name, file=sys.stdin.buffer) if name == "-" else name
 
 
 def workers(jobs: int | None, scheduler: str | None = None) -> "Workers":

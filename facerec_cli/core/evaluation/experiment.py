@@ -22,9 +22,9 @@ from ..scoring.calibration import USUAL_FPIR
 from ..scoring.decision import Policy
 from ..tasks.enroll.loader import PhotoLoader
 from ..tasks.identify import BATCH
+from ..tasks.networks import open_network
 from ..tasks.searcher import Searcher
 from ..vision import weights
-from ..vision.embedder import sface
 from ..vision.extractor import FaceExtractor
 from . import protocols, splits
 from .degradations import Degradation
@@ -73,6 +73,8 @@ def evaluate(
     degrade: Sequence[str] = (),
     fpir: float = USUAL_FPIR,
     closed_set: bool = False,
+    network: Path | None = None,
+    network_input: str | None = None,
     detector: str = "auto",
     workers: Workers | None = None,
     on_scores: Callable[[Scores], None] | None = None,
@@ -91,12 +93,14 @@ def evaluate(
         split.strangers += outsiders
 
     evaluation = Evaluation([], plan, fpir, seed)
+    if network is not None:
+        weights.require("--network")
     if why := weights.why_missing():
         evaluation.notes.append(f"working without the network weights: {why}")
     galleries = [list(Counter(photo.person for photo in split.gallery).values()) for split in plan]
     chosen, left_out = choice.usable(galleries, why)
     evaluation.notes += left_out
-    extractor = FaceExtractor.named(detector, None if why else sface())
+    extractor = FaceExtractor.named(detector, None if why else open_network(network, network_input))
     run = _Run(
         evaluation,
         chosen,
@@ -189,7 +193,7 @@ class _Run:
         gallery = enroll_in_memory(split.gallery, self._loader, self.workers, self._skipped, embed)
         searchers = []
         for method in self.workers.progress(self.methods, "Fitting methods", len(self.methods)):
-            embedder = self.extractor.embedder if method.uses_network else None
+            embedder = self._loader.extractor.embedder if method.uses_network else None
             extractor = replace(
                 self.extractor, embedder=embedder, alignment=gallery.alignment, main_only=True
             )

@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from ..errors import FacerecError
 from ..inputs.labels import Photo
 from ..methods.base import Gallery
 from ..parallel.threads import Workers
 from ..storage.filings import Filed, Filing
+from ..tasks.enroll.adaptation import with_best_input, with_gallery_profile
 from ..tasks.enroll.candidates import filed
 from ..tasks.enroll.loader import PhotoLoader
 from ..tasks.enroll.selection import Selector
@@ -26,7 +28,8 @@ def enroll_in_memory(
 ) -> Gallery:
     """Adds to `skipped` the reason for each photo that gives no face.
 
-    Unless `embed`, a gallery of crops is spared the network.
+    Unless `embed`, a gallery of crops is spared the network. What the gallery tells of a user's
+    network is kept in the extractor of the `loader`.
     """
     loader.read(sorted({photo.path for photo in photos}))
     photos = [photo for photo in photos if photo.path in loader.geometries]
@@ -48,9 +51,9 @@ def enroll_in_memory(
     def candidates(person: int) -> list[Filed]:
         return [filed(Filing(0, person, b""), loader.get(p), extractor) for p in files[person]]
 
-    selector = Selector(extractor, candidates, {h: o for h, o in owners.items() if len(o) > 1})
+    shared = {sha256: each for sha256, each in owners.items() if len(each) > 1}
 
-    def album_of(person: int) -> list[FaceSample]:
+    def album_of(selector: Selector, skipped: dict[str, str], person: int) -> list[FaceSample]:
         album, faces = selector.embedded(candidates(person)), {}
         choices = selector.choose(person, album)
         for path, photo, (place, why) in zip(files[person], album, choices, strict=True):
@@ -60,7 +63,16 @@ def enroll_in_memory(
                 faces[photo.filing.sha256] = photo.faces[place]
         return [faces[sha256] for sha256 in sorted(faces)]
 
-    albums = dict(zip(by_person, workers.map(album_of, range(len(files))), strict=True))
+    def chosen(skipped: dict[str, str]) -> dict[str, list[FaceSample]]:
+        choose = partial(album_of, Selector(extractor, candidates, shared), skipped)
+        return dict(zip(by_person, workers.map(choose, range(len(files))), strict=True))
+
+    if extractor.embedder and not extractor.embedder.calibrated:
+        extractor = with_best_input(extractor, map(candidates, range(len(files))), workers)
+        loader.embed(sorted(paths), extractor)
+        extractor = with_gallery_profile(extractor, chosen({}).values())
+        loader.extractor = replace(loader.extractor, embedder=extractor.embedder)
+    albums = chosen(skipped)
     people = [person for person, album in albums.items() if album]
     if not people:
         path, why = next(iter((skipped | loader.errors).items()))

@@ -9,6 +9,7 @@ import numpy as np
 from ..arrays import Arrays, nest, part_of
 from ..errors import FacerecError, UnfitError
 from ..methods.base import STATE_VERSION
+from ..vision import descriptions
 from ..vision.alignment import Alignment
 from ..vision.embedder import Embedder, sface
 from ..vision.sample import FaceSample
@@ -101,7 +102,8 @@ class ModelStore(Database):
 
     def embedder(self) -> Embedder | None:
         """The network that the model was enrolled with."""
-        return sface() if self.settings().embedder else None
+        settings = self.settings()
+        return descriptions.from_arrays(settings.network, self.name) if settings.embedder else None
 
     def put_settings(self, settings: Settings) -> None:
         arrays = {

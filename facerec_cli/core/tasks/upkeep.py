@@ -12,6 +12,7 @@ from ..storage.filings import Filings
 from ..storage.model import ModelStore
 from ..storage.removals import Removals
 from ..storage.staging import Staging
+from ..vision import descriptions
 from .enroll.erasure import erase
 from .enroll.refit import refit
 
@@ -26,7 +27,7 @@ def people(model: Path) -> dict[str, int]:
 def info(model: Path) -> dict[str, object]:
     """The fields that `facerec info` prints."""
     with closing(ModelStore(os.fspath(model))) as store, store.reading():
-        roster, settings = store.roster(), store.settings()
+        roster, settings, embedder = store.roster(), store.settings(), store.embedder()
         return {
             "model": store.name,
             "format": store.format,
@@ -38,6 +39,9 @@ def info(model: Path) -> dict[str, object]:
             else "photos",
             "weights": bool(settings.embedder),
             "methods": store.specs(),
+            "network": embedder and descriptions.name_of(embedder),
+            "input": embedder and str(embedder.convention),
+            "profile": embedder and f"fitted on {embedder.profile.fitted_on}",
         }
 
 

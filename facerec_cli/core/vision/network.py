@@ -13,8 +13,9 @@ from .geometry import TEMPLATE_SIZE
 from .onnx_file import Port, read_signature
 
 SIDES = range(24, 1025)  # of the input, in pixels
-WIDTHS = range(16, 8193)  # of the embedding
+WIDTHS = range(16, 4097)  # of the embedding
 LARGEST_BATCH = 256
+MOST_OUTPUTS = 4
 
 
 class UnsuitableError(FacerecError):
@@ -56,6 +57,8 @@ class Network:
         if not (image := next(filter(None, map(_as_image, inputs[:1])), None)):
             found = ", ".join(map(_shown, inputs[:1])) or "nothing"
             raise UnsuitableError(self.file, f"it takes {found}, not an image of a face")
+        if len(outputs) > MOST_OUTPUTS:
+            raise UnsuitableError(self.file, f"it has {len(outputs)} outputs, as a detector has")
         if not (vector := next(filter(_may_be_vector, outputs), None)):
             raise UnsuitableError(self.file, f"it gives {_shown(outputs[0])}, not an embedding")
         return image, vector

@@ -84,7 +84,10 @@ loaded: dict[str, bytes] = {}  # by hash
 
 def load(file: NetworkFile) -> bytes:
     if file.sha256 not in loaded:
-        loaded[file.sha256] = _read(file) if isinstance(file, Weights) else _read_own(file)
+        if isinstance(file, Weights):
+            loaded[file.sha256] = _read(file)
+        else:
+            find(file)
     return loaded[file.sha256]
 
 
@@ -119,12 +122,14 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser(usual), "facerec")
 
 
-def _read_own(file: OwnFile) -> bytes:
+def find(file: OwnFile) -> OwnFile:
+    """Load a user's network, and say where it is now."""
     folders = (os.path.dirname(os.path.abspath(file.user)), os.environ.get("FACEREC_WEIGHTS"))
     elsewhere = [os.path.join(each, os.path.basename(file.name)) for each in folders if each]
     for path in filter(os.path.isfile, [file.name, *elsewhere]):
         if hashlib.sha256(content := read_file(path)).hexdigest() == file.sha256:
-            return content
+            loaded[file.sha256] = content
+            return file._replace(name=os.path.abspath(path))
     fault = "has changed" if os.path.exists(file.name) else "is missing"
     raise FacerecError(
         f"{file.user} needs the network {file.name}, which {fault}; put the original there or "

@@ -39,12 +39,6 @@ assert openvino.convert_model == "the host's converter"
 """
 
 
-@pytest.fixture
-def with_weights(shared, monkeypatch):
-    monkeypatch.setattr(weights, "loaded", {})
-    monkeypatch.setenv("FACEREC_WEIGHTS", str(shared / "weights"))
-
-
 def face_tensor(photo):
     return cv2.dnn.blobFromImage(cv2.imread(str(photo))[69:181, 69:181], swapRB=True)
 

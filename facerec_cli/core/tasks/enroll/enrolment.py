@@ -20,9 +20,10 @@ from ...storage.model import MODEL, ModelStore, provenance
 from ...storage.staging import Staging
 from ...vision import weights
 from ...vision.alignment import Alignment
-from ...vision.embedder import sface
+from ...vision.embedder import Embedder, sface
 from ...vision.extractor import FaceExtractor
 from ...vision.sample import embeddings_of
+from ..networks import open_network
 from .candidates import filed_as_told, same_face
 from .departures import Departures
 from .events import find_events
@@ -48,6 +49,8 @@ def enroll(
     from_tags: bool = False,
     prune: bool = False,
     dry_run: bool = False,
+    network: Path | None = None,
+    network_input: str | None = None,
     detector: str = "auto",
     workers: Workers | None = None,
 ) -> Enrolment:
@@ -56,15 +59,20 @@ def enroll(
     `galleries` are folders with one folder for each person. With `person` they are that person's
     images: files, folders, bytes, PIL images or RGB arrays. With `from_tags` they are any photos.
     `methods` are SPECs to store beside the default. The rest follow the options of the command.
+    A `network` replaces the model's own, for which no gallery need be named.
     Any thread may call it; those that name one model take turns.
     """
     check_path(path := os.fspath(model), MODEL)
     choice, workers = MethodChoice.of(methods), workers or Workers()
     request = Request.of(person, face, force, from_tags, prune)
     request.gather(several(galleries), workers)
+    asked = None
+    if network is not None or network_input is not None:
+        weights.require("--network")
+        asked = open_network(network, network_input)
 
     def update(store: ModelStore, staging: Staging) -> Enrolment:
-        return _Update(store, staging, request, choice, detector, workers).run(dry_run)
+        return _Update(store, staging, request, choice, asked, detector, workers).run(dry_run)
 
     return change_model(path, update, dry_run)
 
@@ -77,6 +85,7 @@ class _Update:
     staging: Staging
     request: Request
     choice: MethodChoice
+    asked: Embedder | None  # by `--network`
     detector: str
     workers: Workers
 
@@ -87,12 +96,24 @@ class _Update:
         if self.settings.embedder:
             weights.require(store.name)
         self.summary = summary = Enrolment(no_weights=weights.why_missing())
-        self.embedder = None if summary.no_weights else store.embedder() or sface()
+        self.embedder = None if summary.no_weights else self._embedder()
         summary.upgraded = bool(self.embedder and not self.settings.embedder and self.before.ids)
         extractor = FaceExtractor.named(self.detector, self.embedder)
         self.loader = PhotoLoader(extractor, self.staging, self.workers)
         self.extractor = replace(extractor, alignment=self.settings.alignment)  # as a search's
+        if self.embedder and not self.embedder.calibrated:  # it cannot judge new folders yet
+            self.extractor = replace(self.extractor, embedder=sface())
         self.filings = Filings(store)
+
+    def _embedder(self) -> Embedder:
+        """Naming the model's network again, wherever it is now, keeps what was learned of it."""
+        asked, stored = self.asked, self.store.embedder()
+        if not (asked and stored):
+            return asked or stored or sface()
+        same_file = asked.network.file.sha256 == stored.network.file.sha256
+        if same_file and not (stored.calibrated or asked.calibrated or asked.convention_settled):
+            return replace(stored, network=asked.network)
+        return asked
 
     def run(self, dry_run: bool) -> Enrolment:
         store, summary, loader = self.store, self.summary, self.loader
@@ -114,7 +135,7 @@ class _Update:
         for what, count in departures.counts.items():
             setattr(summary, what, count)
 
-        stale = self.settings.fitted_with != provenance(self.embedder)
+        stale = self.asked or self.settings.fitted_with != provenance(self.embedder)
         renames = plan.touched or plan.naming.readmitted or plan.naming.named_again
         if not (read or departures.dropped or renames or new_specs or stale):
             return self._conclude(plan, {})
@@ -224,13 +245,17 @@ class _Update:
         store, summary, findings = self.store, self.summary, Review()
         with store.reading():
             store.refuse_if_changed()
-            if embedder := store.embedder():
+            if (embedder := store.embedder()) and embedder.profile.shortfall:
+                summary.notes.append(f"{store.name} {embedder.profile.shortfall}")
+            elif embedder:
                 named = {f.person for _, f in plan.unchanged if self.request.origin == NAMED}
                 findings = review(store, self.filings.changed_people | named, embedder.profile)
             summary.tally(self.filings, plan, filed, self.before, findings)
         if not (summary.people or summary.withdrawn):
             for path, why in (summary.skipped | summary.errors).items():
                 raise FacerecError(f"no photo gave a face to enroll; {path}: {why}")
+            if not self.request.photos and self.asked:
+                raise FacerecError(f"{store.name} holds nobody; name a gallery too")
             why = "removed people need --person" if plan.kept_out else "none has a named face tag"
             raise FacerecError(f"no photo gave a face to enroll; {why}")
         return summary

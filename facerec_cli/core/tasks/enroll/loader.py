@@ -110,17 +110,16 @@ class PhotoLoader:
 
     def embed_crops(self, paths: Iterable[str], alignment: Alignment) -> None:
         """A crop's embedding has to wait until the gallery's alignment is known."""
-        extractor = replace(self.extractor, alignment=alignment)
-        purpose = extractor.identity, alignment
-        crops = [
-            path
-            for path in paths
-            if extractor.embedder and self._embedded_for.get(path) != purpose
-            if (geometry := self.geometries.get(path)) and geometry.size
-        ]
-        results = self._workers.spread(partial(_embedded, extractor), map(self.get, crops))
-        shown = self._workers.progress(results, "Embedding crops", len(crops))
-        for path, arrays in zip(crops, shown, strict=True):
+        crops = (p for p in paths if (geometry := self.geometries.get(p)) and geometry.size)
+        self.embed(crops, replace(self.extractor, alignment=alignment))
+
+    def embed(self, paths: Iterable[str], extractor: FaceExtractor) -> None:
+        """Those of their faces that lack the embedding which this extractor gives."""
+        purpose = extractor.identity, extractor.alignment
+        due = [p for p in paths if extractor.embedder and self._embedded_for.get(p) != purpose]
+        results = self._workers.spread(partial(_embedded, extractor), map(self.get, due))
+        shown = self._workers.progress(results, "Embedding faces", len(due))
+        for path, arrays in zip(due, shown, strict=True):
             self._cache[self._keys[path]], self._embedded_for[path] = arrays, purpose
 
     def get(self, path: str) -> ExtractedPhoto:

@@ -9,10 +9,12 @@ from ...methods.lookup import parse
 from ...parallel.threads import Workers, batched
 from ...storage.filings import Filed, Filing, Filings
 from ...storage.model import ModelStore, Roster, StoredTemplates, provenance
+from ...vision import descriptions
 from ...vision.alignment import Alignment
 from ...vision.embedder import Embedder
 from ...vision.extractor import FaceExtractor
 from ...vision.sample import FaceSample
+from .adaptation import with_best_input, with_gallery_profile
 from .selection import Selector
 
 PEOPLE_AT_ONCE = 64
@@ -47,8 +49,21 @@ def refit(
     old = store.settings()
     alignment = Alignment.of({sha256: each for _, sha256, each in filings.geometries()}.values())
     extractor = replace(FaceExtractor.named("none", embedder), alignment=alignment)
-    stale = (alignment, provenance(embedder)) != (old.alignment, old.fitted_with)
+    if embedder and (filings.added or embedder.identity != old.embedder):
+        extractor = with_best_input(extractor, map(filings.album, sorted(store.names())), workers)
+
+    def is_stale() -> bool:
+        return (alignment, provenance(extractor.embedder)) != (old.alignment, old.fitted_with)
+
+    stale = is_stale()
     _choose_faces(filings, extractor, workers, stale, realigned=alignment != old.alignment)
+    if embedder and not embedder.calibrated:
+        albums = ([each.face for each in store.portrayals(person)] for person in store.names())
+        extractor = with_gallery_profile(extractor, albums)
+        if is_stale():
+            stale = True
+            _choose_faces(filings, extractor, workers, everyone=True, realigned=False)
+    embedder = extractor.embedder
     for person in filings.changed_people:
         store.recount(person)
 
@@ -58,6 +73,7 @@ def refit(
         embedder=embedder.identity if embedder else "",
         fitted_with=provenance(embedder),
         roster_hash=roster.hash,
+        network=descriptions.to_arrays(embedder),
     )
     store.put_settings(settings)
 

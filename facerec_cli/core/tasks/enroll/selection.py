@@ -4,6 +4,7 @@ The choice follows from the photos as they are now, and from nothing that was ch
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
@@ -67,6 +68,11 @@ class Selector:
         def renewed(photo: Filed) -> Filed:
             faces = usable(photo.faces, self._extractor.alignment)
             new = {place: self._extractor.embed(face) for place, face in faces.items()}
+            # A face that is not in use would keep its embedding through a change of network.
+            spare = {
+                n: f for n, f in photo.faces.items() if n not in new and f.embedding is not None
+            }
+            new |= {place: replace(face, embedding=None) for place, face in spare.items()}
             return photo if new == faces else Filed(photo.filing, photo.faces | new)
 
         return [renewed(photo) for photo in album]

@@ -1,0 +1,111 @@
+"""Write an embedder down, in a profile file or in a model, and read it back."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Arrays
+from ..errors import FacerecError
+from . import weights
+from .conventions import Convention
+from .embedder import Embedder, sface
+from .network import Network
+from .profile import Profile
+
+DEFAULT = "sface"
+FORMAT = 1
+BEGINNING = '{"facerec_profile"'  # of a profile file
+MATRICES = ("average", "whitening")
+
+
+def name_of(embedder: Embedder) -> str:
+    """As `--network` would name its network."""
+    file = embedder.network.file
+    return DEFAULT if file == weights.SFACE else file.name
+
+
+def to_json(embedder: Embedder, folder: str) -> str:
+    """For a profile file in `folder`. A network under that is named from there, to move with it."""
+    fields = _fields(embedder)
+    if fields["network"].startswith(os.path.join(os.path.abspath(folder), "")):
+        fields["network"] = os.path.relpath(fields["network"], folder)
+    return json.dumps(fields) + "\n"
+
+
+def from_json(content: bytes, path: str) -> Embedder:
+    """From the profile file at `path`. The network that it names is found and checked."""
+    with _reading(path):
+        fields = json.loads(content)
+        file = _file(fields, path)
+        return _embedder(fields, file if isinstance(file, weights.Weights) else weights.find(file))
+
+
+def to_arrays(embedder: Embedder | None) -> Arrays:
+    """For a model. Empty for SFace as it is shipped, which follows each release's profile."""
+    if embedder in (None, sface()):
+        return {}
+    assert embedder
+    fields = _fields(embedder)
+    matrices = {name: np.array(fields["profile"].pop(name)) for name in MATRICES}
+    return {"fields": np.frombuffer(json.dumps(fields).encode(), np.uint8), **matrices}
+
+
+def from_arrays(arrays: Arrays, model: str) -> Embedder:
+    """The network's file is not read yet."""
+    if not arrays:
+        return sface()
+    with _reading(model):
+        fields = json.loads(arrays["fields"].tobytes())
+        fields["profile"] |= {name: arrays[name] for name in MATRICES}
+        return _embedder(fields, _file(fields, model))
+
+
+def _fields(embedder: Embedder) -> dict[str, Any]:
+    return {
+        "facerec_profile": FORMAT,
+        "network": name_of(embedder),
+        "sha256": embedder.network.file.sha256,
+        "input": str(embedder.convention),
+        "input_settled": embedder.convention_settled,
+        "calibrated": embedder.calibrated,
+        "profile": embedder.profile.to_dict(),
+    }
+
+
+def _file(fields: dict[str, Any], holder: str) -> weights.NetworkFile:
+    if fields["facerec_profile"] > FORMAT:
+        raise FacerecError(f"{holder} is from a newer release; upgrade facerec")
+    if fields["sha256"] == weights.SFACE.sha256:
+        return weights.SFACE
+    path = os.path.join(os.path.dirname(os.path.abspath(holder)), fields["network"])
+    return weights.OwnFile(path, str(fields["sha256"]), holder)
+
+
+def _embedder(fields: dict[str, Any], file: weights.NetworkFile) -> Embedder:
+    profile = Profile.from_dict(fields["profile"])
+    width = len(profile.average)
+    numbers = np.concatenate([profile.average, profile.whitening.ravel(), profile.impostors])
+    is_whole = profile.whitening.shape in ((0,), (width, width)) and np.isfinite(numbers).all()
+    if not (is_whole and profile.impostors.deviation > 0 and profile.usual_length > 0):
+        raise ValueError("not a profile")
+    return Embedder(
+        sface().network if file == weights.SFACE else Network(file),
+        Convention.parse(fields["input"]),
+        profile,
+        bool(fields["calibrated"]),
+        bool(fields["input_settled"]),
+    )
+
+
+@contextmanager
+def _reading(holder: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise FacerecError(
+            f"{holder} holds no profile, or a damaged one; `facerec calibrate` writes one"
+        ) from None
