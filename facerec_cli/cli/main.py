@@ -21,6 +21,7 @@ COMMANDS = (
     "find",
     "group",
     "index",
+    "embed",
     "people",
     "rename",
     "remove",

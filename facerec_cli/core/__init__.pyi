@@ -8,6 +8,8 @@ from .methods.stages import Features as Features
 from .methods.stages import Projection as Projection
 from .parallel.threads import Workers as Workers
 from .scoring.decision import Record as Record
+from .tasks.embed import Embedding as Embedding
+from .tasks.embed import embed as embed
 from .tasks.enroll.enrolment import enroll as enroll
 from .tasks.find import find as find
 from .tasks.group.grouping import group as group

@@ -1,0 +1,126 @@
+import sys
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from dataclasses import fields
+from typing import IO, TYPE_CHECKING, Any
+
+import click
+
+from ..core.errors import counted
+from ..report.text import printable
+from . import options
+from .output import Writer, say, styled
+from .terminal import complain, note, progress
+
+if TYPE_CHECKING:
+    from ..core.tasks.embed import Embedding
+
+TSV_FIELDS = ("image", "status", "face", "embedding")
+
+
+@click.command("embed", short_help="Give each face's vector.")
+@click.argument("photos", nargs=-1, required=True, type=options.ANY_PATH, metavar="PHOTO...")
+@options.faces
+@options.network
+@options.network_input
+@options.form
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, readable=False),
+    metavar="FILE.npz",
+    help="Write NumPy arrays. Records are then printed only with --format.",
+)
+@options.detector
+@options.jobs
+@options.scheduler
+def command(
+    photos: tuple[str, ...],
+    faces: str,
+    form: str,
+    output: str | None,
+    jobs: int | None,
+    scheduler: str | None,
+    **settings: Any,
+) -> int:
+    """Give a unit vector for each face in each PHOTO: an image, a folder, or -
+    for standard input. The dot product of two is their similarity.
+
+    \b
+    Examples:
+      facerec embed ada.jpg --faces main --format jsonl
+      facerec embed holiday/ -o faces.npz
+    """
+    from ..core.tasks.embed import embedding_extractor, embeddings
+    from ..report.files import replacing
+
+    if output and not output.lower().endswith(".npz"):
+        raise click.UsageError("-o takes a name that ends in .npz; for text, use --format.")
+    workers = options.workers(jobs, scheduler)
+    extractor = embedding_extractor(main_only=faces == "main", notify=note, **settings)
+    with ExitStack() as stack:
+        archive = stack.enter_context(replacing(output, "PK")) if output else None
+        write = _writer(form) if options.is_given("form") or not output else None
+        records: Iterable[Embedding]
+        records = embeddings(map(options.image, photos), extractor, workers)
+        if not (write and sys.stdout.isatty()):
+            records = progress(records, "Embedding", None)
+        statuses, kept = set(), []
+        for record in records:
+            statuses.add(record.status)
+            if write:
+                write(record)
+            if record.error and (not write or form == "tsv"):
+                complain(f"{record.image}: {record.error}")
+            if archive and record.embedding is not None:
+                kept.append(record)
+        if archive:
+            _save(archive.buffer, kept)  # type: ignore[attr-defined]
+    if not statuses:
+        note("no image was found")
+    if output:
+        note(f"{output}: {counted(len(kept), 'face')}")
+    return options.SOME_UNREADABLE if "error" in statuses else 0
+
+
+def _writer(form: str) -> Callable[["Embedding"], None]:
+    from ..core.tasks.embed import Embedding
+
+    if form == "table":
+        say(styled(f"status   face  {'embedding (--format gives it all)':35}  image", bold=True))
+        return _write_line
+    writer = Writer(form, [field.name for field in fields(Embedding)], TSV_FIELDS)
+
+    def write(record: Embedding) -> None:
+        vector = None if record.embedding is None else record.embedding.astype(float).round(7)
+        row = {**vars(record), "embedding": None if vector is None else vector.tolist()}
+        if record.page is None:
+            del row["page"]
+        writer.write(row)
+
+    return write
+
+
+def _write_line(record: "Embedding") -> None:
+    start = ""
+    if record.embedding is not None:
+        start = " ".join(f"{value:7.4f}" for value in record.embedding[:4]) + " ..."
+    about = record.image + (f"  ({record.error})" if record.error else "")
+    say(f"{record.status:7}  {record.face or '':>4}  {start:35}  {printable(about)}")
+
+
+def _save(file: IO[bytes], records: list["Embedding"]) -> None:
+    """One row for each face, and nothing that needs pickle."""
+    import numpy as np
+
+    unseen = np.full((5, 2), np.nan)
+    np.savez(
+        file,
+        embedding=np.array([r.embedding for r in records] or np.zeros((0, 0)), np.float32),
+        image=np.array([r.image for r in records], str),
+        face=np.array([r.face for r in records], int),
+        page=np.array([r.page or 1 for r in records], int),
+        box=np.array([r.box for r in records], int).reshape(-1, 4),
+        size=np.array([r.size for r in records], int).reshape(-1, 2),
+        landmarks=np.array([r.landmarks or unseen for r in records], float).reshape(-1, 5, 2),
+    )
