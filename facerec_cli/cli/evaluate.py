@@ -9,6 +9,7 @@ from ..core.errors import counted
 from . import options
 from .destinations import check_distinct, check_suffix
 from .output import csv_line, say, write_all
+from .pairs import evaluate_pairs
 from .terminal import complain, note
 
 if TYPE_CHECKING:
@@ -66,6 +67,15 @@ NEW_FILE = click.Path(dir_okay=False, readable=False)
 @click.option(
     "--min-rank1", type=float, metavar="SHARE", help="Exit with 3 if any rank-1 is lower."
 )
+@click.option(
+    "--pairs",
+    type=options.ANY_PATH,
+    metavar="FILE",
+    help="Measure verify on LFW's pairs.txt, or a CSV of a, b and same, with paths in GALLERY.",
+)
+@options.fmr
+@options.network
+@options.network_input
 @options.detector
 @options.jobs
 @options.scheduler
@@ -76,6 +86,8 @@ def command(
     figures: str | None,
     no_faces: bool,
     min_rank1: float | None,
+    pairs: str | None,
+    fmr: float,
     jobs: int | None,
     scheduler: str | None,
     **arguments: Any,
@@ -91,6 +103,7 @@ def command(
       facerec evaluate gallery/ probes/ --strangers others/ --report report.html
       facerec evaluate gallery/ probes/ --method all --degrade block:0,0.2,0.4
       facerec evaluate CroppedYale/ --protocol yale-b-10 --method all --format latex
+      facerec evaluate lfw/ --pairs pairs.txt
     """
     from ..report.files import Folder, replacing
 
@@ -101,6 +114,10 @@ def command(
     check_suffix("--report", report, ".html")
     check_suffix("--scores", scores, ".csv")
     check_distinct({"--report": report, "--scores": scores, "--figures": figures})
+    if pairs is not None:
+        return evaluate_pairs(click.get_current_context())
+    if options.is_given("fmr"):
+        raise click.UsageError("--fmr needs --pairs; a search's rate is --fpir.")
     workers = options.workers(jobs, scheduler)
     with ExitStack() as outputs:  # opened first, so that a bad path costs no work
         page = outputs.enter_context(replacing(report, "<!doctype html>")) if report else None

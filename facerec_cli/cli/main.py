@@ -21,6 +21,7 @@ COMMANDS = (
     "find",
     "group",
     "index",
+    "verify",
     "embed",
     "people",
     "rename",

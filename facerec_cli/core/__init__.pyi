@@ -1,5 +1,6 @@
 from .errors import FacerecError as FacerecError
 from .evaluation.experiment import evaluate as evaluate
+from .evaluation.pairs import evaluate_pairs as evaluate_pairs
 from .methods.features.pixels import GreyFeatures as GreyFeatures
 from .methods.lookup import parse as parse
 from .methods.recipe import Recipe as Recipe
@@ -21,3 +22,5 @@ from .tasks.upkeep import info as info
 from .tasks.upkeep import people as people
 from .tasks.upkeep import remove as remove
 from .tasks.upkeep import rename as rename
+from .tasks.verify import Verification as Verification
+from .tasks.verify import verify as verify
