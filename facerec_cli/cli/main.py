@@ -23,6 +23,7 @@ COMMANDS = (
     "index",
     "verify",
     "embed",
+    "calibrate",
     "people",
     "rename",
     "remove",

@@ -1,4 +1,5 @@
 from .errors import FacerecError as FacerecError
+from .evaluation.calibrate import calibrate as calibrate
 from .evaluation.experiment import evaluate as evaluate
 from .evaluation.pairs import evaluate_pairs as evaluate_pairs
 from .methods.features.pixels import GreyFeatures as GreyFeatures

@@ -1,0 +1,78 @@
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from .. import core
+from ..core.errors import counted
+from ..report.text import printable
+from . import options
+from .destinations import check_distinct
+from .output import say, table, write_all
+from .terminal import complain, note
+
+if TYPE_CHECKING:
+    from ..core.evaluation.calibrate import Calibration
+
+# Each figure's title, its count, and what that is a share of.
+FIGURES = (
+    ("enrolled people named rightly", "named_rightly", "probes"),
+    ("strangers named, at --fpir 0.01", "strangers_named", "strangers"),
+    ("pairs of one person accepted", "same_accepted", "same_pairs"),
+    ("other pairs accepted, at --fmr 0.001", "different_accepted", "different_pairs"),
+)
+
+
+@click.command("calibrate", short_help="Fit a network's profile on labelled folders.")
+@click.argument("galleries", nargs=-1, required=True, type=options.ANY_PATH, metavar="GALLERY...")
+@options.network
+@options.network_input
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=click.Path(dir_okay=False, readable=False),
+    metavar="PROFILE",
+    help="The file to write, for --network.",
+)
+@options.form
+@options.detector
+@options.jobs
+@options.scheduler
+def command(
+    output: str, form: str, jobs: int | None, scheduler: str | None, **settings: Any
+) -> int:
+    """Learn how a network scores the people of each GALLERY, which has one
+    folder for each person. It takes 30 people, and hundreds are better.
+
+    \b
+    Examples:
+      facerec calibrate lfw/ --network net.onnx -o net.json
+      facerec calibrate adults/ children/ -o school.json
+    """
+    check_distinct({"-o": output})
+    result = core.calibrate(output=output, workers=options.workers(jobs, scheduler), **settings)
+    for path, why in result.errors.items():
+        complain(f"{path}: {why}")
+    for path, why in list(result.skipped.items())[:1]:
+        note(f"{counted(len(result.skipped), 'photo')} skipped, such as {path}: {why}")
+    if form == "table":
+        _show(result, output)
+    else:
+        fit = {"people": result.people, "photos": result.photos, "input": result.network_input}
+        records = [{"profile": name, **fit, **counts} for name, counts in result.held_out.items()]
+        write_all(form, list(records[0]), records)
+    return options.SOME_UNREADABLE if result.errors else 0
+
+
+def _show(result: "Calibration", output: str) -> None:
+    def share(counts: dict[str, int], part: str, whole: str) -> str:
+        return f"{counts[part] / max(1, counts[whole]):.2%} of {counts[whole]:,}"
+
+    fitted_on = f"{counted(result.people, 'person', 'people')}, {counted(result.photos, 'photo')}"
+    say(printable(f"{output}: fitted on {fitted_on}, with input as {result.network_input}") + "\n")
+    header = ["on people left out of the fit", *(f"{name} profile" for name in result.held_out)]
+    rows = (
+        [title, *(share(counts, part, whole) for counts in result.held_out.values())]
+        for title, part, whole in FIGURES
+    )
+    table(header, rows, right=header[1:])

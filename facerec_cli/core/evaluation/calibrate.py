@@ -1,0 +1,195 @@
+"""Fit a network's profile on labelled folders, and measure it on people whom it has not seen."""
+
+import math
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ..arrays import Arrays
+from ..errors import FacerecError, counted
+from ..inputs.labels import Photo
+from ..inputs.paths import Path, Paths, several
+from ..methods import network as network_method
+from ..methods.base import Gallery
+from ..parallel.threads import Workers
+from ..scoring.calibration import USUAL_FPIR
+from ..scoring.cosines import pair_scores
+from ..scoring.decision import Policy, Record
+from ..scoring.profiling import CAUTION, FEWEST_PEOPLE, fit_profile
+from ..storage.drafts import draft_of
+from ..tasks.enroll.loader import PhotoLoader
+from ..tasks.networks import open_network
+from ..tasks.verify import USUAL_FMR
+from ..vision import descriptions, weights
+from ..vision.alignment import Alignment
+from ..vision.embedder import Embedder
+from ..vision.extractor import FaceExtractor
+from ..vision.profile import Profile
+from ..vision.sample import FaceSample, embeddings_of
+from .fitting import enroll_in_memory
+from .pairs import pair_counts
+from .splits import photos_in
+
+LEAST_PEOPLE, LEAST_MATED = 30, 15  # people in all, and those of them with two photos
+FOLDS = 4
+ENROLLED_FACES, TESTED_FACES, TESTED_PEOPLE = 3, 8, 500  # at most, in one held-out search
+
+Population = dict[str, list[FaceSample]]
+
+
+@dataclass
+class Calibration:
+    """What a profile was fitted on, and how it does."""
+
+    people: int
+    photos: int
+    network_input: str
+    held_out: dict[str, dict[str, int]]  # counts: for the "new" profile, and any "earlier" one
+    skipped: dict[str, str] = field(default_factory=dict)  # the reason, by path
+    errors: dict[str, str] = field(default_factory=dict)
+
+
+def calibrate(
+    galleries: Paths,
+    output: Path,
+    *,
+    network: Path | None = None,
+    network_input: str | None = None,
+    detector: str = "auto",
+    workers: Workers | None = None,
+) -> Calibration:
+    """Write a profile for the `network`, by default SFace, to the file `output`.
+
+    Each of the `galleries` has one folder for each person, and is a population that weighs as much
+    as any other. The other parameters follow the options of `facerec calibrate`.
+    """
+    path, workers = os.fspath(output), workers or Workers()
+    _check_output(path)
+    listed = [photos_in(os.fspath(folder), {}) for folder in several(galleries)]
+    if any(len({photo.person for photo in photos}) < FEWEST_PEOPLE for photos in listed):
+        listed = [[photo for photos in listed for photo in photos]]
+    _require_enough(Counter(photo.person for photos in listed for photo in photos))
+    weights.require("calibrate")
+    earlier = open_network(network, network_input)
+    with draft_of(path) as draft:  # made first, so that a bad path costs no work
+        loader = PhotoLoader(FaceExtractor.named(detector, earlier), dict[str, Arrays](), workers)
+        skipped: dict[str, str] = {}
+        populations = [
+            _population(photos, loader, workers, skipped)
+            for photos in sorted(listed, key=len, reverse=True)
+        ]
+        counts = sum((Counter({p: len(a) for p, a in e.items()}) for e in populations), Counter())
+        _require_enough(counts, " that show a face")
+        embedder = loader.extractor.embedder or earlier
+        fitted = replace(embedder, profile=_fit(populations, embedder), calibrated=True)
+        held_out = _held_out(populations, embedder, workers)
+        with open(draft, "w", encoding="utf-8") as file:
+            file.write(descriptions.to_json(fitted, os.path.dirname(path) or "."))
+    convention = str(embedder.convention)
+    return Calibration(len(counts), counts.total(), convention, held_out, skipped, loader.errors)
+
+
+def _check_output(path: str) -> None:
+    if not os.path.isdir(os.path.dirname(path) or ".") or not path:
+        raise FacerecError(f"'{path}': no such folder; name a file to write the profile to")
+    if os.path.exists(path):
+        beginning = descriptions.BEGINNING.encode()
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                if file.read(len(beginning)) in (b"", beginning):
+                    return
+        raise FacerecError(f"{path} holds something else; name another file, or delete it")
+
+
+def _require_enough(photos: Counter[str], which: str = "") -> None:
+    mated = sum(count > 1 for count in photos.values())
+    if len(photos) < LEAST_PEOPLE or mated < LEAST_MATED:
+        raise FacerecError(
+            f"too little to calibrate on: {counted(len(photos), 'person', 'people')}, {mated} of "
+            f"them with two photos{which}; it takes {LEAST_PEOPLE} and {LEAST_MATED}, and hundreds "
+            "are better"
+        )
+
+
+def _population(
+    photos: list[Photo], loader: PhotoLoader, workers: Workers, skipped: dict[str, str]
+) -> Population:
+    """The first to be read settles the input convention for all."""
+    gallery = enroll_in_memory(photos, loader, workers, skipped)
+    if embedder := loader.extractor.embedder:
+        settled = replace(embedder, convention_settled=True)
+        loader.extractor = replace(loader.extractor, embedder=settled)
+    return {person: gallery.album(place) for place, person in enumerate(gallery.people)}
+
+
+def _fit(populations: Sequence[Population], embedder: Embedder) -> Profile:
+    """It asks for the same views of a face as those that it is fitted on."""
+    people = len({person for population in populations for person in population})
+    profile = fit_profile(
+        [{p: embeddings_of(album) for p, album in each.items()} for each in populations if each],
+        counted(people, "person", "people"),
+        CAUTION,
+    )
+    return replace(profile, doubtful_length=embedder.profile.doubtful_length)
+
+
+def _held_out(
+    populations: Sequence[Population], embedder: Embedder, workers: Workers
+) -> dict[str, dict[str, int]]:
+    """Each quarter of the people is tested with a profile that was fitted on the others."""
+    photos = {person: len(album) for each in populations for person, album in each.items()}
+    fold_of = {person: n % FOLDS for n, person in enumerate(sorted(photos, key=photos.__getitem__))}
+
+    def measure(fold: int) -> list[tuple[str, dict[str, int]]]:
+        seen = [{p: a for p, a in each.items() if fold_of[p] != fold} for each in populations]
+        profiles = {"new": _fit(seen, embedder)}
+        if embedder.calibrated:
+            profiles["earlier"] = embedder.profile
+        results = []
+        for population in populations:
+            unseen = [a[:TESTED_FACES] for p, a in population.items() if fold_of[p] == fold]
+            unseen = unseen[:: 1 + len(unseen) // TESTED_PEOPLE]
+            for name, profile in profiles.items() if unseen else ():
+                results.append((name, _search(unseen, profile) | _verify(unseen, profile)))
+        return results
+
+    totals: dict[str, Counter[str]] = {}
+    for results in workers.progress(workers.map(measure, range(FOLDS)), "Measuring", FOLDS):
+        for name, counts in results:
+            totals.setdefault(name, Counter()).update(counts)
+    return {name: dict(counts) for name, counts in totals.items()}
+
+
+def _search(albums: list[list[FaceSample]], profile: Profile) -> dict[str, int]:
+    """Every other person who has two photos is enrolled with some. The rest are strangers."""
+    counts = dict.fromkeys(("probes", "named_rightly", "strangers", "strangers_named"), 0)
+    places = [place for place, album in enumerate(albums) if len(album) > 1][::2]
+    enrolled = {str(n): albums[n][: min(ENROLLED_FACES, len(albums[n]) // 2)] for n in places}
+    if not enrolled:
+        return counts
+    people, kept, policy = list(enrolled), list(enrolled.values()), Policy(USUAL_FPIR)
+    gallery = Gallery(people, list(map(len, kept)), kept.__getitem__, Alignment(), profile)
+    method = network_method.load(gallery, network_method.fit(gallery, Workers(1)))
+    threshold = method.threshold(policy.fpir)
+    for place, album in enumerate(albums):
+        own = enrolled.get(person := str(place), ())
+        for scores in method.score(album[len(own) :]):
+            name = policy.decide(Record("", ""), scores, people, threshold).person
+            counts["probes" if own else "strangers"] += 1
+            if own:
+                counts["named_rightly"] += name == person
+            else:
+                counts["strangers_named"] += name is not None
+    return counts
+
+
+def _verify(albums: list[list[FaceSample]], profile: Profile) -> dict[str, int]:
+    """Every pair of their faces."""
+    embeddings = embeddings_of([face for album in albums for face in album])
+    people = np.repeat(np.arange(len(albums)), list(map(len, albums)))
+    first, second = np.triu_indices(len(people), 1)
+    accepted = pair_scores(embeddings, embeddings, profile)[first, second] >= -math.log(USUAL_FMR)
+    return pair_counts(people[first] == people[second], accepted)
