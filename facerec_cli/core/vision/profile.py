@@ -113,7 +113,7 @@ class Profile:
     @property
     def same_group(self) -> float:
         """Between two groups' faces on average, for them to be one person."""
-        return self._cosine(4.1)
+        return self._cosine(4.0)
 
     @property
     def same_track(self) -> float:
