@@ -17,7 +17,8 @@ MOST_SHOWN = 60  # of one group until it is unfolded, so that the next is not fa
 class _Face(NamedTuple):
     image: str
     link: str
-    caption: str
+    folder: str
+    name: str
     title: str
 
 
@@ -46,7 +47,8 @@ def _face(crop: Crop, root: str) -> _Face:
     path, origin = crop
     image = quote(os.fsencode(f"{path.parent.name}/{path.name}"))
     if not origin:
-        return _Face(image, image, path.name, path.name)
-    caption = origin.photo.removeprefix(root).lstrip(os.sep)
-    caption += f", page {origin.page}" if origin.page > 1 else ""
-    return _Face(image, Path(origin.photo).as_uri(), caption, f"{path.name}, from {origin.photo}")
+        return _Face(image, image, "", path.name, path.name)
+    folder, name = os.path.split(origin.photo.removeprefix(root).lstrip(os.sep))
+    name += f", page {origin.page}" if origin.page > 1 else ""
+    title = f"{path.name}, from {origin.photo}"
+    return _Face(image, Path(origin.photo).as_uri(), os.path.join(folder, ""), name, title)

@@ -25,6 +25,7 @@ from ...vision import weights
 from ...vision.embedder import sface
 from ...vision.extractor import FaceExtractor, as_crop, surroundings
 from ...vision.geometry import TEMPLATE, similarity
+from ...vision.lighting import brightened_face
 from ..extraction import Extraction, extraction_through
 from ..identify import Search
 from .clustering import cluster
@@ -223,9 +224,10 @@ def _crops(source: Source, wanted: Sequence[tuple[Path, Face]]) -> list[tuple[Pa
 
 
 def _portrait(picture: Picture, landmarks: Array | None) -> Array:
-    """The face with a margin, turned upright if it lies on its side."""
+    """The face with a margin, turned upright and brightened, so that a person can judge it."""
     if landmarks is None:
-        return as_crop(picture).pixels
+        return brightened_face(as_crop(picture).pixels)
     across, down = similarity(TEMPLATE, landmarks)[:, 0]
     quarter_turns = round(math.atan2(down, across) / (math.pi / 2))
-    return np.ascontiguousarray(np.rot90(surroundings(picture, landmarks)[0], quarter_turns))
+    pixels = brightened_face(surroundings(picture, landmarks)[0])
+    return np.ascontiguousarray(np.rot90(pixels, quarter_turns))
