@@ -13,11 +13,11 @@ from ..errors import UnreadableError, VideoError
 from .jpeg import decode_jpeg, turn_of
 from .pillow import Image, TiffImagePlugin
 from .rasters import Page, Raster, Turn, check_size, raster_of_image, raster_of_samples
-from .tiff import directories, may_be_raw, tiff_pages
+from .tiff import directories, largest_picture, tiff_pages
 
 # Naming the formats keeps out those that Pillow hands to other programs, such as PostScript.
 COMMON_FORMATS = ("JPEG", "PNG", "PPM", "BMP", "GIF")
-OTHER_FORMATS = ("WEBP", "AVIF", "JPEG2000", "PSD", "QOI", "PCX")
+OTHER_FORMATS = ("WEBP", "AVIF", "JPEG2000", "PSD", "QOI")
 ANIMATED_FORMATS = ("GIF", "PNG", "WEBP", "AVIF")
 HEAD = 4096  # bytes that are enough for each library to know its own files
 
@@ -30,7 +30,10 @@ def open_pages(content: bytes, first_frame: bool = False) -> list[Page]:
     if not content:
         raise UnreadableError("the file is empty")
     if images := directories(content):
-        return (may_be_raw(images[0]) and _raw_pages(content)) or tiff_pages(content, images)
+        raw = _raw_pages(content)  # LibRaw also claims some plain TIFFs that name a camera
+        return (
+            raw if raw and raw[0].pixels > largest_picture(images) else tiff_pages(content, images)
+        )
     if image := open_with_pillow(io.BytesIO(content)):
         pixels = check_size(*image.size)
         if is_animation(image) and not first_frame:

@@ -1,5 +1,6 @@
 """Tell images from videos, and both from the other files in a folder."""
 
+import codecs
 import os
 import stat
 from contextlib import suppress
@@ -21,12 +22,12 @@ def _suffixes(names: str) -> frozenset[str]:
 
 IMAGE_SUFFIXES = _suffixes(
     "apng avif avifs bmp dib gif heic heics heif heifs hif insp j2k jfif jp2 jpe jpeg jpf jpg jps "
-    "jpx jxl mpo pbm pcx pfm pgm png pnm ppm psd qoi tif tiff webp "
+    "jpx jxl mpo pbm pfm pgm png pnm ppm psd qoi tif tiff webp "
     # Camera RAW
     "3fr arw cr2 cr3 crw dcr dng erf fff gpr iiq kdc mef mos mrw nef nrw orf ori pef raf rw2 rwl "
     "sr2 srf srw x3f "
     # Not read, but photos all the same, so each gets an error and not silence
-    "bpg dpx exr flif jxr pam pcd pct pict psb tga wdp xcf"
+    "bpg dpx exr flif jxr pam pcd pct pcx pict psb tga wdp xcf"
 )
 VIDEO_SUFFIXES = _suffixes(
     "264 265 3g2 3gp asf avi dav divx dv f4v flv h264 h265 hevc insv lrv m2t m2ts m2v m4v mjpeg "
@@ -59,7 +60,7 @@ def kind_by_content(path: str) -> Kind | None:
     try:
         with open(path, "rb") as file:
             head = file.read(HEAD)
-            is_text = b"\0" not in head
+            is_text = b"\0" not in head or head.startswith(codecs.BOM_UTF16_LE)
             if suffix(path) in SHARED_SUFFIXES and not starts_as_image(head):
                 return None if is_text else Kind.VIDEO
             if not is_text and _is_video(file, head):

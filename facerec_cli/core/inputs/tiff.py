@@ -21,6 +21,7 @@ SUB_DIRECTORIES, SAMPLE_FORMAT, DNG_VERSION = 330, 339, 50706
 EXTENTS = ((273, 279), (324, 325))  # the offsets and lengths of strips, and of tiles
 THUMBNAIL_OR_MASK = 0b101
 WHITE_IS_ZERO, BLACK_IS_ZERO, RGB = 0, 1, 2
+DISPLAYABLE = range(9)  # grey, RGB, a palette, CMYK and so on, but no sensor's mosaic
 MAX_PAGES = 10_000
 
 
@@ -34,12 +35,10 @@ def directories(content: bytes, nested: bool = False) -> list[Tags]:
     while offsets:
         if not (offset := offsets.pop()) or offset in found:
             continue
-        if offset >= len(content):
-            raise EOFError("a page is missing")
         if len(found) == MAX_PAGES:
             raise UnreadableError(f"it is over the limit of {MAX_PAGES:,} pages; split the file")
         found[offset] = tags = TiffImagePlugin.ImageFileDirectory_v2(header)
-        file.seek(offset)
+        file.seek(min(offset, len(content)))  # beyond the end, it is a page with no tags
         tags.load(file)
         offsets += [getattr(tags, "next", 0), *_several(tags, SUB_DIRECTORIES if nested else 0)]
     return list(found.values())
@@ -54,9 +53,10 @@ def check_whole(images: list[Tags], length: int) -> None:
                 raise EOFError("its data ends early")
 
 
-def may_be_raw(first: Tags) -> bool:
-    """LibRaw would take the 16-bit grey of a scanner or a thermal camera for a colour mosaic."""
-    return DNG_VERSION in first or first.get(PHOTOMETRIC) not in (WHITE_IS_ZERO, BLACK_IS_ZERO)
+def largest_picture(images: list[Tags]) -> int:
+    """In pixels. A RAW file's pictures are thumbnails, smaller than what LibRaw finds in it."""
+    pictures = [tags for tags in images if tags.get(PHOTOMETRIC) in DISPLAYABLE]
+    return 0 if DNG_VERSION in images[0] else max(map(_pixels, pictures), default=0)
 
 
 def tiff_pages(content: bytes, images: list[Tags]) -> list[Page]:
@@ -71,12 +71,18 @@ def tiff_pages(content: bytes, images: list[Tags]) -> list[Page]:
             "a RAW file that is damaged, or of a camera that LibRaw does not know; export a JPEG"
         )
     return [
-        Page(check_size(tags[WIDTH], tags[HEIGHT]), partial(_decode, content, number, tags))
+        Page(_pixels(tags), partial(_decode, content, number, tags))
         for number, tags in full or [(0, images[0])]
     ]
 
 
+def _pixels(tags: Tags) -> int:
+    return check_size(tags.get(WIDTH, 0), tags.get(HEIGHT, 0))
+
+
 def _decode(content: bytes, number: int, tags: Tags, scale: float) -> Raster:
+    if not _pixels(tags):
+        raise EOFError(f"page {number + 1} is missing")
     bits, photometric = max(_several(tags, BITS), default=1), tags.get(PHOTOMETRIC)
     is_plain = max(_several(tags, SAMPLE_FORMAT), default=1) == 1  # unsigned integers
     if (bits > 16 or not is_plain) and photometric in (WHITE_IS_ZERO, BLACK_IS_ZERO, RGB):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from .images import Picture
 
 LONGEST_STEP = 10.0  # seconds; in a format that may be spliced, FFmpeg takes more for a splice
+LONG_STILL = 0.5  # seconds
 DISORDER = 0.5  # seconds that a timestamp may go back without the clock having been reset
 
 
@@ -16,6 +17,7 @@ class Frame(NamedTuple):
     time: float  # seconds from the start, as a player shows them
     picture: Callable[[], Picture]
     duration: float = 0.0
+    after_gap: bool = False  # its timestamp leapt ahead: a join, or else a very long still
 
 
 class Clock:
@@ -24,6 +26,8 @@ class Clock:
     def __init__(self, start: float | None, may_jump: bool) -> None:
         self._offset, self._may_jump = start, may_jump
         self._time, self._next, self._sound = 0.0, 0.0, 0.0
+        self._stamp: float | None = None
+        self.leapt = False  # just now
 
     def hear(self, seconds: float) -> None:
         """Sound that plays on shows that a gap between two frames is a still, and no splice."""
@@ -31,15 +35,15 @@ class Clock:
 
     def time(self, stamp: float | None, duration: float) -> float:
         """Of the next frame, in the order of display."""
-        time = self._next
-        if stamp is not None:
+        time, self.leapt = self._next, False
+        if stamp is not None and stamp != self._stamp:
             step = math.nan if self._offset is None else stamp - self._offset - self._time
             longest = LONGEST_STEP + max(0, self._sound - self._time)
             if -DISORDER < step < (longest if self._may_jump else math.inf):
                 time = self._time + max(step, 0)
             else:
-                self._offset = stamp - time
-        self._time, self._next = time, time + duration
+                self._offset, self.leapt = stamp - time, step > 0
+        self._time, self._next, self._stamp = time, time + duration, stamp
         return time
 
     def interval(self, stamp: float, every: float) -> int:
@@ -60,8 +64,8 @@ def sampled(frames: Iterable[Frame], every: float) -> Iterator[Frame]:
     due, given, last = 0.0, None, None
     for frame in frames:
         if last:
-            yield from _held(last, last is given, frame.time, due, every)
-        if frame.time + 2e-4 >= due:
+            yield from _held(last, last is given, frame.time, due, every, frame.after_gap)
+        if frame.time + 2e-4 >= due or frame.after_gap:
             due, given = (interval(frame.time, every) + 1) * every, frame
             yield frame._replace(time=round(frame.time, 3))
         last = frame
@@ -69,9 +73,11 @@ def sampled(frames: Iterable[Frame], every: float) -> Iterator[Frame]:
         yield from _held(last, last is given, last.time + last.duration, due, every)
 
 
-def _held(frame: Frame, given: bool, until: float, due: float, every: float) -> Iterator[Frame]:
-    if until - due > every / 2:
-        if not given:
-            yield frame._replace(time=round(frame.time, 3))
-        if until - frame.time > max(1.5 * every, DISORDER):
-            yield frame._replace(time=round(interval(until - every / 2, every) * every, 3))
+def _held(
+    frame: Frame, given: bool, until: float, due: float, every: float, before_gap: bool = False
+) -> Iterator[Frame]:
+    lingers = until - due > every / 2
+    if (lingers or before_gap) and not given:
+        yield frame._replace(time=round(frame.time, 3))
+    if lingers and until - frame.time > max(1.5 * every, LONG_STILL):
+        yield frame._replace(time=round(interval(until - every / 2, every) * every, 3))

@@ -28,6 +28,7 @@ from .truncation import Ending
 
 USUAL_RATE = 25  # frames a second, where a stream does not say
 LOOK_AHEAD = 16  # packets; no codec reorders frames further
+KNOWN_MATRICES, UNSPECIFIED = (1, 4, 5, 6, 7, 9), 2  # from YUV to RGB, as H.273 numbers them
 SKIPS_SAFELY = ("h264", "hevc", "mpeg2video")
 
 
@@ -182,7 +183,9 @@ class _Decoder:
         if matrix := frame.side_data.get("DISPLAYMATRIX"):  # H.264 may state it only once
             self._turn = _turn_of(bytes(matrix))
         aspect = float(self._aspect or stream.codec_context.sample_aspect_ratio or 1)
-        return Frame(self.time, partial(_picture, frame, aspect, self._turn), duration)
+        return Frame(
+            self.time, partial(_picture, frame, aspect, self._turn), duration, self.clock.leapt
+        )
 
 
 def _turn_of(matrix: bytes) -> Turn:
@@ -192,6 +195,9 @@ def _turn_of(matrix: bytes) -> Turn:
 
 
 def _picture(frame: av.VideoFrame, aspect: float, turn: Turn) -> Picture:
+    frame.color_trc = frame.color_primaries = UNSPECIFIED  # FFmpeg refuses some that cameras write
+    if frame.colorspace not in KNOWN_MATRICES:
+        frame.colorspace = UNSPECIFIED
     try:
         pixels = av.video.reformatter.VideoReformatter().reformat(frame, format="rgb24", threads=1)
     except av.FFmpegError:

@@ -55,6 +55,20 @@ def test_a_raw_file_that_libraw_refuses_is_not_searched_as_its_thumbnail():
         Picture(encoded(COLOURED, "TIFF", tiffinfo={254: 1, 50706: b"\1\4\0\0"}))
 
 
+@pytest.mark.parametrize("make", ["Canon", "NIKON CORPORATION", "SONY", "Kodak"])
+def test_a_tiff_that_names_a_camera_is_not_raw(make):
+    for image in (COLOURED, COLOURED.convert("CMYK"), Image.fromarray(GREY.astype("u2") * 257)):
+        content = encoded(image, "TIFF", tiffinfo={271: make, 272: "D1"})
+        shows(content, PHOTO if image.mode[0] == "I" else COLOURED)
+
+
+def test_the_pages_before_a_missing_one_are_read():
+    first, second = pages(FILES["plain tiff"][: 320 * 240 * 3 + 150])
+    shows(first, COLOURED)
+    with pytest.raises(UnreadableError, match="page 2 is missing"):
+        Picture(second)
+
+
 def hot_pixel(samples, value):
     samples[0, :3] = value
     return samples

@@ -78,6 +78,8 @@ WHOLE = {
     "sound.avi": "-f lavfi -i sine=d=20:r=8000 -c:v mjpeg -q:v 2 -c:a pcm_u8",
     "narrow.mp4": f"-vf scale=64:96,setsar=2 {H264}",
     "narrow.mkv": f"-vf scale=256:96,setsar=1/2 {H264}",
+    "odd-colours.mp4": f"{H264} -colorspace bt2020c -color_trc log100",
+    "unfinished.avi": "-q:v 2 -seekable 0",
     "fields.ts": f"{H264} -flags +ildct+ilme",
     "animation.gif": "",
     "animation.webp": "-lossless 1",
@@ -126,7 +128,13 @@ def test_joined_recordings_of_different_sizes_play_on(folder, jump):
     second = f"-ss 4 -vf scale=192:144 {H264} -output_ts_offset {jump} b.ts"
     ffmpeg(f"-i film.mkv -t 4 {H264} a.ts {second}", folder)
     (folder / "ab.ts").write_bytes((folder / "a.ts").read_bytes() + (folder / "b.ts").read_bytes())
-    assert seen(folder / "ab.ts") == (near(HALVES), near(HALVES))
+    expected = near(sorted(HALVES + [3.9] * bool(jump)))  # before a leap, it may be a still
+    assert seen(folder / "ab.ts") == (expected, expected)
+
+
+def test_no_still_is_missed_where_gaps_pass_for_joins(folder):
+    slides = made(folder, f"-frames:v 6 -vf setpts=N*20/TB -vsync vfr {H264}", "slides.ts")
+    assert len({round(taken, 2) for taken in seen(slides)[1]}) == 6
 
 
 @pytest.mark.parametrize(
