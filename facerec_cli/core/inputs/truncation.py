@@ -6,9 +6,12 @@ import av
 from av.container import InputContainer
 
 from ..errors import UnreadableError
+from .jpeg import END_MARKER
 
 SLACK = (0.5, 5.0)  # the least and the most seconds, of a tenth, that a stated length may be off
 FEW_PACKETS = 8
+REORDERED = 4  # frames that may be shown after the one that is stored last
+DVD_PART = 10**9  # bytes; a DVD splits its film into files of this size, even inside a frame
 UNKNOWN_COUNT = 2**30  # of frames, in an AVI that was written to a pipe
 TRANSPORT_PACKETS = (188, 192, 204)  # bytes
 
@@ -18,6 +21,7 @@ class Ending:
 
     def __init__(self, container: InputContainer) -> None:
         self._container = container
+        self._is_mjpeg = container.format.name in ("mjpeg", "jpeg_pipe")
         self._reached = 0.0  # by any stream, as sound may outlast the picture
         self._broken = False  # the last video packet
         self._position = 0  # where that starts
@@ -29,13 +33,21 @@ class Ending:
             self._reached = max(self._reached, end)
         if is_video and packet.size:
             self._broken, self._position = packet.is_corrupt, packet.pos or self._position
+            if self._is_mjpeg:  # whose decoder takes half a frame in silence
+                self._broken = END_MARKER not in bytes(packet)[packet.size // 2 :]
 
-    def check(self, stream: av.VideoStream, time: float | None, failures: int) -> None:
-        """`time` is that of the last frame, and `failures` counts the packets refused after it."""
-        if self._broken or failures > FEW_PACKETS or self._lacks_data(stream):
+    def check(
+        self, stream: av.VideoStream, time: float | None, failures: int, clean: float
+    ) -> None:
+        """Raise if the file is cut off.
+
+        `time` is that of the last frame, `failures` counts the packets refused after it, and
+        `clean` the frames since the last damaged one.
+        """
+        if self._broken or failures > FEW_PACKETS or self._lacks_data(stream, clean < REORDERED):
             raise UnreadableError(f"the video is cut off after {time:.1f} seconds")
 
-    def _lacks_data(self, stream: av.VideoStream) -> bool:
+    def _lacks_data(self, stream: av.VideoStream, ends_in_a_frame: bool) -> bool:
         container, size = self._container, self._container.size or 0
         match container.format.name.partition(",")[0]:
             case "mov":  # its index is exact, whereas an edit list bends its length
@@ -47,5 +59,5 @@ class Ending:
             case _ if container.duration_estimation_method == "stream":
                 stated = (container.duration or 0) / av.time_base
             case _:
-                return False
+                return ends_in_a_frame and size < DVD_PART
         return self._reached < stated - min(max(SLACK[0], stated / 10), SLACK[1])

@@ -71,7 +71,7 @@ def _recorded(
             codec.skip_frame = "DEFAULT" if wanted else "NONREF"
         yield from decoder.frames(packet)
     decoder.check_any()
-    ending.check(stream, decoder.time, decoder.failures)
+    ending.check(stream, decoder.time, decoder.failures, decoder.clean)
 
 
 def _marked(
@@ -151,6 +151,7 @@ class _Decoder:
         self.clock = Clock(start, may_jump=bool(container.format.flags & Flags.ts_discont.value))
         self.time: float | None = None  # of the last frame
         self.failures = 0  # packets refused since then
+        self.clean = math.inf  # frames since the last one that was patched up
         self._stream, self._sound, self._turn = stream, container.streams.audio[:1], Turn()
         # The container's shape of pixel outranks the codec's, but only the codec's can change.
         stated = stream.sample_aspect_ratio
@@ -164,11 +165,12 @@ class _Decoder:
         try:
             decoded = packet.decode()
         except av.FFmpegError:
-            self.failures += 1
+            self.failures += bool(packet.size)  # an empty one repeats the last frame
             return
         if decoded and packet.size:
             self.failures = 0
         for frame in decoded:
+            self.clean = 0 if frame.is_corrupt else self.clean + 1
             yield self._timed(frame)
 
     def check_any(self) -> None:

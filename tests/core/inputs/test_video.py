@@ -111,6 +111,15 @@ def test_half_a_clip_is_an_error(whole, name):
         list(sampled_frames(Source(name, content[: len(content) // 2 | 1]), 0.5))
 
 
+@pytest.mark.parametrize("name", ["noisy.mjpeg", "noisy.h264", "noisy.vob"])
+def test_a_clip_that_states_no_length_is_cut_off_if_it_ends_inside_a_frame(folder, name):
+    path = made(folder, "-t 1 -r 25 -vf noise=alls=80:allf=t -g 1 -q:v 2", name)
+    assert list(sampled_frames(Source(str(path)), 0.5))
+    content = path.read_bytes()
+    with pytest.raises(UnreadableError, match="cut off"):
+        list(sampled_frames(Source(name, content[: len(content) // 2]), 0.5))
+
+
 def test_a_download_that_stopped_in_a_file_of_full_length(folder):
     content = made(folder, "-c copy -movflags faststart", "fast.mp4", "-i film.mp4").read_bytes()
     stopped = content[: len(content) * 4 // 5].ljust(len(content), b"\0")
