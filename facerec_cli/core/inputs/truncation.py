@@ -1,5 +1,6 @@
 """Tell a video file that is cut off from one that merely has an odd length."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import av
@@ -26,7 +27,12 @@ class Ending:
         self._broken = False  # the last video packet
         self._position = 0  # where that starts
 
-    def note(self, packet: Any, is_video: bool) -> None:
+    def watch(self, packets: Iterable[Any], stream: av.VideoStream) -> Iterator[Any]:
+        for packet in packets:
+            self._note(packet, is_video=packet.stream is stream)
+            yield packet
+
+    def _note(self, packet: Any, is_video: bool) -> None:
         stamp = packet.dts if packet.pts is None else packet.pts
         if stamp is not None:
             end = float((stamp + (packet.duration or 0)) * packet.time_base)

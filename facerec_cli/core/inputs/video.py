@@ -3,7 +3,6 @@
 import math
 import struct
 import time
-from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -13,6 +12,7 @@ from typing import IO, Any
 import av
 from av.container import InputContainer
 from av.format import Flags
+from av.video.frame import PictureType
 
 from ..arrays import Array
 from ..deferred import cv2
@@ -23,11 +23,11 @@ from .decoders import HEAD, is_animation, open_with_pillow, starts_as_image
 from .images import Picture, Source
 from .pipes import Pace, Pipe
 from .rasters import Turn
+from .skipping import marked, without_tails
 from .timeline import Clock, Frame, sampled
 from .truncation import Ending
 
 USUAL_RATE = 25  # frames a second, where a stream does not say
-LOOK_AHEAD = 16  # packets; no codec reorders frames further
 KNOWN_MATRICES, UNSPECIFIED = (1, 4, 5, 6, 7, 9), 2  # from YUV to RGB, as H.273 numbers them
 SKIPS_SAFELY = ("h264", "hevc", "mpeg2video")
 
@@ -63,8 +63,12 @@ def _recorded(
 ) -> Iterator[Frame]:
     codec, decoder, ending = stream.codec_context, _Decoder(container, stream), Ending(container)
     codec.thread_type, codec.thread_count = "AUTO", min(threads, 8)
-    for packet, wanted in _marked(container, stream, decoder.clock, every):
-        ending.note(packet, is_video=packet.stream is stream)
+    packets = marked(ending.watch(_packets(container), stream), stream, decoder.clock, every)
+    for each in without_tails(packets, stream, lambda: decoder.intra_keyframes > 1):
+        packet, wanted = each.packet, each.wanted
+        if each.after_skip:
+            yield from decoder.frames(_end_of(stream))
+            codec.flush_buffers()
         if packet.stream is stream and not wanted and codec.codec.intra_only:
             continue
         if packet.stream is stream and codec.name in SKIPS_SAFELY:
@@ -74,46 +78,19 @@ def _recorded(
     ending.check(stream, decoder.time, decoder.failures, decoder.clean)
 
 
-def _marked(
-    container: InputContainer, stream: av.VideoStream, clock: Clock, every: float
-) -> Iterator[tuple[Any, bool]]:
-    """Each packet, and whether it may be sampled: as the first of an interval, or as a still."""
-    waiting: deque[Any] = deque()
-    stamps: deque[float] = deque(maxlen=2 * LOOK_AHEAD + 1)
-    videos = 0
-
-    def stamp_of(packet: Any) -> float | None:
-        timed = packet.stream is stream and packet.pts is not None and not packet.is_discard
-        return float(packet.pts * packet.time_base) if timed else None
-
-    def mark(packet: Any) -> tuple[Any, bool]:
-        if (stamp := stamp_of(packet)) is None:
-            return packet, True
-        before = max((other for other in stamps if other < stamp), default=stamp - every)
-        after = min((other for other in stamps if other > stamp), default=stamp + every)
-        is_first = clock.interval(before, every) != clock.interval(stamp, every)
-        return packet, is_first or after - stamp > every / 2
-
-    for packet in _packets(container):
-        waiting.append(packet)
-        if (stamp := stamp_of(packet)) is not None:
-            stamps.append(stamp)
-        videos += packet.stream is stream
-        while videos > LOOK_AHEAD or len(waiting) > 100 * LOOK_AHEAD:
-            videos -= waiting[0].stream is stream
-            yield mark(waiting.popleft())
-    yield from map(mark, waiting)
-
-
 def _packets(container: InputContainer) -> Iterator[Any]:
     """Of every stream, as sound may outlast the picture. Damage ends them, as the end would."""
     try:
         yield from container.demux()
     except av.FFmpegError:
-        for stream in container.streams.video:
-            flush: Any = av.Packet()
-            flush.stream, flush.time_base = stream, stream.time_base
-            yield flush
+        yield from map(_end_of, container.streams.video)
+
+
+def _end_of(stream: av.VideoStream) -> Any:
+    """The packet that makes a decoder give up the frames that it holds."""
+    packet: Any = av.Packet()
+    packet.stream, packet.time_base = stream, stream.time_base
+    return packet
 
 
 def _live(
@@ -152,6 +129,7 @@ class _Decoder:
         self.time: float | None = None  # of the last frame
         self.failures = 0  # packets refused since then
         self.clean = math.inf  # frames since the last one that was patched up
+        self.intra_keyframes = 0  # with gradual refresh, only the first is a whole picture
         self._stream, self._sound, self._turn = stream, container.streams.audio[:1], Turn()
         # The container's shape of pixel outranks the codec's, but only the codec's can change.
         stated = stream.sample_aspect_ratio
@@ -171,6 +149,7 @@ class _Decoder:
             self.failures = 0
         for frame in decoded:
             self.clean = 0 if frame.is_corrupt else self.clean + 1
+            self.intra_keyframes += frame.key_frame and frame.pict_type == PictureType.I
             yield self._timed(frame)
 
     def check_any(self) -> None:

@@ -127,6 +127,30 @@ def test_a_download_that_stopped_in_a_file_of_full_length(folder):
         list(sampled_frames(Source("a.mp4", stopped), 0.5))
 
 
+GROUPS = {
+    "closed.mp4": f"{REORDERED} -g 13",
+    "open.ts": f"{REORDERED} -x264-params open-gop=1:keyint=14",
+    "open.mkv": f"{REORDERED} -x264-params open-gop=1:keyint=21",
+    "refresh.mp4": f"{H264} -x264-params intra-refresh=1:keyint=13",
+    "open-hevc.mp4": "-c:v libx265 -preset ultrafast -x265-params log-level=none:keyint=14",
+    "open.mpg": "-c:v mpeg2video -bf 2 -g 13 -f mpegts",
+    "groups.webm": "-c:v libvpx -deadline realtime -g 13",
+}
+
+
+def test_skipping_frames_changes_no_sample(tmp_path):
+    outputs = " ".join(f"{options} {name}" for name, options in GROUPS.items())
+    ffmpeg(f"-f lavfi -i testsrc2=160x120:30000/1001:d=6 {outputs}", tmp_path)
+    for name in GROUPS:
+        source = Source(str(tmp_path / name))
+        every_frame = {frame.time: frame for frame in sampled_frames(source, 0.001)}
+        samples = list(sampled_frames(source, 0.7, threads=2))
+        assert [frame.time for frame in samples] == near([0.7 * n for n in range(9)], 0.034), name
+        for frame in samples:
+            expected = every_frame[frame.time].picture().view(1)
+            assert np.array_equal(frame.picture().view(1), expected), (name, frame.time)
+
+
 def test_a_trimmed_clip_starts_where_its_edit_list_says(folder):
     shown, taken = seen(made(folder, "-c copy", "trimmed.mp4", "-ss 3 -i film.mp4"))
     assert shown == near(HALVES[:10]) and taken == near(HALVES[6:])
