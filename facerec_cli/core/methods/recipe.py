@@ -19,11 +19,13 @@ from .classifiers.centre import MeanCosine
 from .features.embedding import Embedding
 from .stages import Classifier, Features, Projection, Stage
 
+FEW_PEOPLE = 5  # below this, the gallery measures its unit too loosely to name many
 MOST_RANK = 16  # photos beyond this fit a stranger no better
 MOST_VALUES = 250_000_000  # features of the whole gallery: a gigabyte
 
 
 def settings_of(stage: Stage) -> dict[str, object]:
+    """The fields of a stage that a SPEC may set, with their values."""
     return {f.name: getattr(stage, f.name) for f in fields(stage) if f.metadata}
 
 
@@ -44,6 +46,7 @@ class Recipe:
 
     @property
     def stages(self) -> list[Stage]:
+        """In the order in which a face passes through them."""
         return [stage for stage in (self.features, self.projection, self.classifier) if stage]
 
     @property
@@ -86,6 +89,7 @@ class Recipe:
             raise UnfitError(f"the method {self.name} {lack}, or use the method auto")
 
     def fit(self, gallery: Gallery, workers: Workers, earlier: State | None = None) -> State:
+        """Learn each stage in turn, then measure how the gallery's faces score as strangers."""
         self.check(gallery.photos)
         if self.is_plain_cosine:
             return network.fit(gallery, workers, earlier)
@@ -107,6 +111,7 @@ class Recipe:
         return State(state | nest(features=learned, calibration=calibration))
 
     def load(self, gallery: Gallery, state: State) -> FittedMethod[Any]:
+        """Make ready to score, from what `fit` returned."""
         if self.is_plain_cosine:
             return network.load(gallery, state)
         measured, tail = part_of(state.arrays, "calibration"), shipped_tail()
@@ -119,7 +124,7 @@ class Recipe:
     def _caveat(self, gallery: Gallery, margin: MarginCalibrator) -> str:
         if not margin.has_unit:
             return "needs three people to tell a stranger, so every answer is unknown"
-        if len(gallery.people) < 5:
+        if len(gallery.people) < FEW_PEOPLE:
             return "can seldom tell a stranger from fewer than five people, so it names few"
         if not (gallery.alignment.crops or self.uses_network):
             return "is made for aligned crops, and names few people in photos"

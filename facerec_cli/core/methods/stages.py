@@ -29,10 +29,12 @@ def setting(default: Any, low: float, high: float) -> Any:
 
 
 def choice(*choices: str) -> Any:
+    """A word that a SPEC may set. The first is the default."""
     return field(default=choices[0], metadata={"choices": choices})
 
 
 def image_size(height: int, width: int) -> Any:
+    """The size to which faces are reduced, with this default."""
     return setting(Size(height, width), 6, 128)
 
 
@@ -55,6 +57,7 @@ class Features(Stage):
         return False
 
     def fit(self, gallery: Gallery) -> Arrays:
+        """What the features learn, which comes back as `state`. It must not favour any person."""
         return {}
 
     def extract(self, state: Arrays, faces: Sequence[FaceSample], alignment: Alignment) -> Array:
@@ -73,6 +76,7 @@ class Projection(Stage):
     needs: ClassVar[Needs] = Needs(most_faces=5_000)
 
     def fit(self, albums: Sequence[Array]) -> Arrays:
+        """Learn the map. It is learned again without some people, to calibrate the recipe."""
         raise NotImplementedError
 
     def apply(self, state: Arrays, x: Array) -> Array:
@@ -94,6 +98,7 @@ class Classifier(Stage):
     people_axis: ClassVar[int] = 0  # of its arrays, if each person is fitted apart
 
     def fit(self, albums: Sequence[Array]) -> Arrays:
+        """Learn the people from their albums, each of which is samples x features."""
         raise NotImplementedError
 
     def score(self, state: Arrays, x: Array) -> Array:
