@@ -51,6 +51,10 @@ def test_a_cluster_answers_as_this_machine_does(full, crop_model, cluster, tmp_p
     full("enroll", gallery, "-m", tmp_path / "near")
     near = full.records(*search, tmp_path / "near", status=1, cwd=SAMPLE)
     assert full.records(*search, tmp_path / "far", *remote, status=1, cwd=SAMPLE) == near
+    indexed = (*search, tmp_path / "far", "--index", tmp_path / "index")
+    assert full.records(*indexed, *remote, status=1, cwd=SAMPLE) == near
+    assert "3 files" in full("index", tmp_path / "index").stdout
+    assert full.records(*indexed, status=1, cwd=SAMPLE) == near
 
     evaluate = ("evaluate", gallery, "probes", "--method=auto", "--method=lrc")
     far, near = (full.records(*evaluate, *flags, cwd=SAMPLE) for flags in (remote, ()))
