@@ -17,7 +17,6 @@ from facerec_cli.core.linalg import unit
 from facerec_cli.core.tasks.group.clustering import cluster
 from facerec_cli.core.vision.embedder import sface
 
-from .corpus import HALVES, half_of
 from .timing import SHARED, facerec
 
 
@@ -27,11 +26,9 @@ def pairs(labels):
 
 def report(faces):
     """From each face's group and person."""
-    for half in (None, *HALVES):
-        kept = [face for face in faces if half in (None, half_of(face[1]))]
-        groups, people = zip(*kept, strict=True)
-        precision, recall = 100 * pairs(kept) / pairs(groups), 100 * pairs(kept) / pairs(people)
-        print(f"{half or 'all'}: precision {precision:.2f}, recall {recall:.2f}")
+    groups, people = zip(*faces, strict=True)
+    precision, recall = 100 * pairs(faces) / pairs(groups), 100 * pairs(faces) / pairs(people)
+    print(f"precision {precision:.2f}, recall {recall:.2f}")
 
 
 def on_lfw():
