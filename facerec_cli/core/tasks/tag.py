@@ -2,24 +2,22 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from ..arrays import Size
 from ..errors import UnreadableError
-from ..inputs.xmp.files import Embedded, read_embedded, read_sidecar, sidecar_of
+from ..inputs.xmp.files import Embedded, read_embedded, read_sidecar, sidecars_of
 from ..inputs.xmp.guesses import set_guesses
 from ..inputs.xmp.keywords import set_keywords
 from ..inputs.xmp.packet import Packet
 from ..inputs.xmp.regions import (
     Region,
     faces_of,
-    guesses_in,
     in_shares,
-    named_by_people,
+    peoples_tags,
     same_name,
     turned,
-    upright,
 )
 from ..scoring.decision import Record
 from ..storage.drafts import draft_of
@@ -37,7 +35,7 @@ def write_sidecar(records: Sequence[Record]) -> bool:
     photo, matches = records[0].image, [record for record in records if record.person]
     if any(record.error for record in records) or not os.path.isfile(photo):
         return False
-    path = sidecar_of(photo)
+    path, *others = list(sidecars_of(photo)) or [f"{photo}.xmp"]
     sidecar = read_sidecar(path)
     if sidecar is None and not matches:
         return False
@@ -45,7 +43,7 @@ def write_sidecar(records: Sequence[Record]) -> bool:
     # digiKam ignores a photo's XMP once it has a sidecar, so a new one starts as a copy of that.
     packet = sidecar or _packet_in(embedded)
     before = bytes(packet)
-    _update(packet, embedded, records)
+    _update(packet, filter(None, map(read_sidecar, others)), embedded, records)
     if (content := bytes(packet)) == before:
         return False
     try:
@@ -63,10 +61,11 @@ def _packet_in(embedded: Embedded) -> Packet:
         return Packet()
 
 
-def _update(packet: Packet, embedded: Embedded, records: Sequence[Record]) -> None:
+def _update(
+    packet: Packet, others: Iterable[Packet], embedded: Embedded, records: Sequence[Record]
+) -> None:
     own, turn = _packet_in(embedded), embedded.turn
-    earlier = guesses_in(packet) + guesses_in(own)
-    tags = upright(named_by_people(packet, earlier) or named_by_people(own, earlier), turn)
+    tags = peoples_tags([packet, *others, own], turn)
 
     faces = [r for r in records if r.box and r.time is None and r.page in (None, 1)]
     size = Size(*(records[0].size or (1, 1))[::-1])

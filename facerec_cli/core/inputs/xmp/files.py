@@ -1,6 +1,7 @@
 """Where a photo's XMP is: in the photo, and in a sidecar."""
 
 import os
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...errors import UnreadableError
@@ -45,16 +46,11 @@ def read_embedded(photo: str) -> Embedded:
     return Embedded(Turn.of_exif(turn), content or EMPTY, keywords)
 
 
-def sidecar_of(photo: str) -> str:
-    """The path of the photo's sidecar, which need not exist.
-
-    That is `photo.jpg.xmp`, as digiKam and immich name it, unless only Adobe's `photo.xmp` is there
-    and is about this photo.
-    """
-    for path in sidecar_names(photo):
+def sidecars_of(photo: str) -> Iterator[str]:
+    """The photo's sidecars: `photo.jpg.xmp`, as digiKam and immich name it, then `photo.xmp`."""
+    for path in dict.fromkeys(sidecar_names(photo)):
         if os.path.lexists(path) and (path.startswith(photo) or _is_about(path, photo)):
-            return path
-    return f"{photo}.xmp"
+            yield path
 
 
 def sidecar_names(photo: str) -> list[str]:

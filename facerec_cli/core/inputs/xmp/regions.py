@@ -2,14 +2,14 @@
 
 import math
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ...arrays import Size
 from ..boxes import overlap
 from ..images import Box
 from ..rasters import Turn
-from .files import read_embedded, read_sidecar, sidecar_of
+from .files import read_embedded, read_sidecar, sidecars_of
 from .packet import Node, Packet, field, items, text
 
 MWG, MICROSOFT = "mwg-rs:Regions", "MP:RegionInfo"
@@ -44,18 +44,23 @@ def read_regions(photo: str) -> list[Region]:
     Those in its sidecar count if it has any, and else those in the photo. Our own guesses are left
     out. No pixels are needed. Raises `UnreadableError` for XMP that cannot be read.
     """
-    embedded, sidecar = read_embedded(photo), read_sidecar(sidecar_of(photo)) or Packet()
-    guesses = guesses_in(sidecar)
-    named = named_by_people(sidecar, guesses)
-    if not named:
-        own = embedded.packet()
-        named = named_by_people(own, guesses + guesses_in(own))
-    return upright(named, embedded.turn)
+    embedded = read_embedded(photo)
+
+    def packets() -> Iterator[Packet]:
+        yield from filter(None, map(read_sidecar, sidecars_of(photo)))
+        yield embedded.packet()
+
+    return peoples_tags(packets(), embedded.turn)
 
 
-def upright(regions: Sequence[Region], turn: Turn) -> list[Region]:
-    """From shares of the stored image to shares of the upright one."""
-    return [region._replace(box=turned(region.box, turn)) for region in regions]
+def peoples_tags(packets: Iterable[Packet], turn: Turn) -> list[Region]:
+    """The regions that are no guesses, from the first packet that has any, turned upright."""
+    guesses: list[Region] = []
+    for packet in packets:
+        guesses += guesses_in(packet)
+        if named := _named_by_people(packet, guesses):
+            return [region._replace(box=turned(region.box, turn)) for region in named]
+    return []
 
 
 def faces_of(regions: Sequence[Region], boxes: Sequence[Box], size: Size) -> list[int | None]:
@@ -77,7 +82,7 @@ def _paired(regions: Sequence[Box], faces: Sequence[Box]) -> dict[int, int]:
     return pairs
 
 
-def named_by_people(packet: Packet, guesses: Sequence[Region]) -> list[Region]:
+def _named_by_people(packet: Packet, guesses: Sequence[Region]) -> list[Region]:
     """A packet's regions, as stored, but for the `guesses`. Microsoft's only fill gaps in MWG's."""
     standard, microsoft = ([r for _, r in read(packet)] for read in (_mwg, _microsoft))
     standard += [

@@ -68,6 +68,8 @@ def test_a_sidecar_outranks_the_photo_under_either_name_and_in_utf_16(tmp_path, 
     assert names(photo) == ["Own"]
     (tmp_path / "a.jpg.xmp").write_text(text.replace(">Face<", ">Pet<"))
     assert names(photo) == ["Embedded"]
+    other.unlink()
+    assert names(photo) == ["Zoë"]
 
 
 @pytest.mark.parametrize(
