@@ -12,15 +12,17 @@ from ..inputs.images import Picture
 from .detectors import Detection, Detector
 from .geometry import angle_between
 from .looks import CloseUp, Look
-from .sample import LIKELY, SURE
+from .sample import CERTAIN, LIKELY, SURE
 
+ALL_ROUND, NEARBY = np.arange(1, 10) * 36, np.arange(-4, 5) * 15  # degrees, for sheets of looks
+TILTED, ASKEW = 8, 10  # degrees: a reported roll that is checked, and an error that is mended
 SETTLED = 4  # degrees between a look and the face in it, at which turning stops
 UNDERSTATED = 2  # a roll is at least this many times what YuNet reports
 SMALL_FACE = 44  # pixels in a scan; below this its landmarks are rough
 
 # On the scale of YuNet's confidence:
 PLAINLY_UPRIGHT = 0.91  # a face that is turned far hardly ever gets more
-WORTH_TURNING = 0.23  # and hardly ever less
+WORTH_TURNING = 0.15  # and hardly ever less
 LEAST_TURNED, TURN_MARGIN = 0.8, 0.015  # a turned look must win clearly: most faces are upright
 FAIR, DOUBTED = 0.55, 0.7
 
@@ -51,6 +53,8 @@ def confirm(
     if max(box.confidence, look.confidence) < WORTH_TURNING:
         return None
     look = _set_upright(close_up, box, look)
+    if abs(look.face.roll) > TILTED and look.confidence >= CERTAIN:
+        look = _centred(close_up, look)
     estimates = [look.face]
     upright_in_scan = abs(angle_between(box.roll, look.roll)) < 10
     sharp_in_scan = upright_in_scan and box.side * box.scale >= SMALL_FACE
@@ -96,11 +100,23 @@ def _set_upright(close_up: CloseUp, box: Detection, first: Look) -> Look:
     if near.confidence < box.confidence:  # the landmarks of a covered face lead astray
         near = first
     to_beat = max(box.confidence, near.confidence)
-    tile = close_up.best_turn(near.face if near.confidence > box.confidence else box, near.roll)
+    at = near.face if near.confidence >= LEAST_TURNED else box
+    tile = max(close_up.turned(at, near.roll + ALL_ROUND), key=lambda face: face.confidence)
     if tile.confidence < max(0.5, to_beat - 0.1):
         return near
     turned = _follow_roll(close_up, close_up.look(tile, tile.roll, mirror=True))
     return turned if turned.confidence >= max(LEAST_TURNED, to_beat + TURN_MARGIN) else near
+
+
+def _centred(close_up: CloseUp, look: Look) -> Look:
+    """Confidence is level for some 30 degrees either side of upright: find the middle."""
+    seen = np.array([face.confidence for face in close_up.turned(look.face, look.roll + NEARBY)])
+    weights = np.maximum(seen - (seen.max() - 0.2), 0)
+    left = float(weights @ NEARBY / weights.sum())
+    if abs(left) < ASKEW:
+        return look
+    again = close_up.look(look.face, look.roll + left, mirror=True)
+    return again if again.confidence >= look.confidence - 0.015 else look
 
 
 def _follow_roll(close_up: CloseUp, look: Look) -> Look:

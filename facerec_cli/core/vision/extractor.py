@@ -17,7 +17,7 @@ from .sample import CERTAIN, SURE, DetectedFaces, FaceSample
 from .scanning import find_faces, prominence
 from .views import embed_views, view_key
 
-VERSION = 2  # raise it when the same picture would give other faces or embeddings
+VERSION = 3  # raise it when the same picture would give other faces or embeddings
 LARGEST_CROP = 640  # pixels on the longer side; anything larger is a photo
 KEPT_CROP_SIDE = 256
 CROP_FILL = 0.3  # a face that surely fills less of its image than this is in a photo

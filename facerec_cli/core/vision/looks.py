@@ -16,7 +16,6 @@ from .lighting import brightened_face
 # Pixels across each kind of look, and across the face in it.
 CLOSE, WIDE = (96, 70), (192, 90)
 TILE, TILE_FACE = 64, 47
-TURNS = np.arange(9) * 40  # degrees, for a sheet of 3 x 3 tiles
 MIRRORED = [1, 0, 2, 4, 3]  # the landmarks of a face's mirror image
 
 
@@ -50,19 +49,17 @@ class CloseUp:
         aimed = [face for face in self._detector(pixels) if _is_aimed_at(face, side, face_side)]
         return Look(self._best((_mapped(face, to_picture) for face in aimed), at), roll)
 
-    def best_turn(self, at: Detection, roll: float) -> Detection:
-        """The most confident of looks all round. On one sheet they cost a third as much."""
-        tiles, maps = zip(
-            *(self._view(at, roll + turn, TILE, TILE_FACE) for turn in TURNS), strict=True
-        )
+    def turned(self, at: Detection, rolls: Array) -> list[Detection]:
+        """What looks at nine `rolls` see. On one sheet they cost a third as much."""
+        tiles, maps = zip(*(self._view(at, roll, TILE, TILE_FACE) for roll in rolls), strict=True)
         sheet = np.vstack([np.hstack(tiles[first : first + 3]) for first in (0, 3, 6)])
-        turned = []
+        seen: list[list[Detection]] = [[] for _ in tiles]
         for face in self._detector(sheet):
             column, row = np.clip(face.centre // TILE, 0, 2).astype(int)
             in_tile = face._replace(points=face.points - (TILE * column, TILE * row))
-            if (column or row) and _is_aimed_at(in_tile, TILE, TILE_FACE):  # tile 0 is unturned
-                turned.append(_mapped(in_tile, maps[3 * row + column]))
-        return self._best(turned, at)
+            if _is_aimed_at(in_tile, TILE, TILE_FACE):
+                seen[3 * row + column].append(_mapped(in_tile, maps[3 * row + column]))
+        return [self._best(faces, at) for faces in seen]
 
     def _best(self, seen: Iterable[Detection], at: Detection) -> Detection:
         for face in sorted(seen, key=lambda face: -face.confidence):
