@@ -53,13 +53,15 @@ def confirm(
     if max(box.confidence, look.confidence) < WORTH_TURNING:
         return None
     look = _set_upright(close_up, box, look)
-    if abs(look.face.roll) > TILTED and look.confidence >= CERTAIN:
+    if box.confidence < FAIR and look.confidence < LEAST_TURNED:
+        return None
+    unchecked = TILTED if box.confidence < PLAINLY_UPRIGHT else 2 * TILTED
+    if abs(look.face.roll) > unchecked and look.confidence >= CERTAIN:
         look = _centred(close_up, look)
     estimates = [look.face]
-    upright_in_scan = abs(angle_between(box.roll, look.roll)) < 10
+    upright_in_scan = abs(angle_between(box.roll, look.roll)) < ASKEW
     sharp_in_scan = upright_in_scan and box.side * box.scale >= SMALL_FACE
-    plain = sharp_in_scan and min(box.confidence, look.confidence) >= PLAINLY_UPRIGHT
-    if not plain and max(box.confidence, look.confidence) >= FAIR:
+    if not sharp_in_scan or min(box.confidence, look.confidence) < PLAINLY_UPRIGHT:
         estimates.append(close_up.look(look.face, look.roll).face)
     close = sum(face.confidence for face in estimates) / len(estimates)
     if not (_is_a_tight_crop(box, picture) or _is_a_face(close_up, box, close)):
