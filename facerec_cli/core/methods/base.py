@@ -64,6 +64,10 @@ class FittedMethod(Generic[Raw]):
     compare: Callable[[Sequence[FaceSample]], Raw]  # the matcher: from faces to raw scores
     calibrate: Callable[[Raw], Array]  # from those to faces x people, in nats
     threshold: Callable[[float], float]  # for an FPIR; infinite if it cannot tell a stranger
+    # For each face, a score that none of the people in these places exceeds: cheaper than scoring.
+    ceiling: Callable[[Sequence[FaceSample], list[int]], Array] | None = field(
+        default=None, kw_only=True
+    )
     components: Callable[[Raw, list[str]], list[ComponentView]] = no_components  # of one face
     reads_pixels: bool = True  # of the faces; an index keeps them only for a method that does
     caveat: str = ""  # why it will name few people or none, in words that follow its name

@@ -98,6 +98,14 @@ class CosineScorer(NamedTuple):
     def threshold(self, fpir: float) -> float:
         return math.inf if self.profile.shortfall else math.log(len(self.means.lengths) / fpir)
 
+    def ceiling(self, embeddings: Array, people: list[int]) -> Array:
+        """For each probe, the most nats that any of these people can score, whatever the cohort."""
+        probes = Centroids.of_faces(embeddings, self.profile)
+        own = [self.means.pick(np.array(people)), self.extras.pick(np.isin(self.owners, people))]
+        theirs = Centroids.joined(own)
+        z = self._deviations(probes, theirs, probes.vectors @ theirs.vectors.T, np.zeros(1), True)
+        return nats_of(z.max(axis=1))
+
     def _deviations(
         self, probes: Centroids, people: Centroids, cosines: Array, shift: Array, household: bool
     ) -> Array:

@@ -38,7 +38,9 @@ def find(
         if both := wanted & unwanted:
             raise FacerecError(f"'{min(both)}' is both asked for and left out; choose one")
         given = set()  # folders may overlap
-        searched = search.workers.progress(search.answers(photos), "Searching", None)
+        searched = search.workers.progress(
+            search.answers(photos, showing=wanted), "Searching", None
+        )
         for path, answers in groupby(searched, lambda answer: answer.source.path):
             records = [record for answer in answers for record in answer.records]
             named = {record.person for record in records}

@@ -1,9 +1,10 @@
 """Search a model file."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from itertools import chain, groupby
 from typing import Any, Self, TypeAlias
 
@@ -142,31 +143,36 @@ class Search:
         live: bool = False,
         skip: Sequence[str] = (),
         frames: bool = False,
+        showing: Collection[str] = (),
     ) -> Iterator[Answer]:
         """The answers for images, videos and folders, in their order.
 
         A video is sampled `every` so many seconds, and with `frames` its answers have a `picture`.
         With `live`, each probe is answered before the next is asked for. The folders in `skip` are
-        not entered.
+        not entered. With `showing`, indexed photos that show none of those people may be left out.
         """
         for group in ([probe] for probe in several(probes)) if live else [several(probes)]:
             found = map(recognised, expand(group, videos=True, skip=skip))
             for videos, sources in groupby(found, lambda source: source.video):
-                answers = (_unsearched if videos else self._photos)(sources)
+                answers = (_unsearched if videos else partial(self._photos, showing=showing))(
+                    sources
+                )
                 yield from self._with_videos(answers, every, frames)
 
-    def _photos(self, sources: Iterator[Source]) -> Iterator[Answer]:
+    def _photos(self, sources: Iterator[Source], showing: Collection[str] = ()) -> Iterator[Answer]:
         size = 1 if self.searcher.extractor.embedder else BATCH
         if self._indexed:
             for some in batched(sources, MOST_AT_ONCE):
-                yield from self._indexed_photos(some, size)
+                yield from self._indexed_photos(some, size, showing)
             return
         batches = batched(map(self.workers.sendable, sources), size)
         # A cluster gets the model once for each run of batches, so a change starts a new run.
         for _, run in groupby(batches, lambda batch: self._model.generation()):
             yield from chain.from_iterable(self.workers.spread(self, run))
 
-    def _indexed_photos(self, sources: list[Source], size: int) -> Iterator[Answer]:
+    def _indexed_photos(
+        self, sources: list[Source], size: int, showing: Collection[str]
+    ) -> Iterator[Answer]:
         """A cluster only extracts. The faces are scored here, in batches of `size` if by pixels."""
         searcher = self._model.current()
         extractor, pixels = searcher.extractor, searcher.fitted.reads_pixels
@@ -174,7 +180,8 @@ class Search:
         def answer(photos: list[ExtractedPhoto]) -> list[Answer]:
             def with_model(now: Searcher) -> list[Answer]:
                 if now is searcher or now.extractor == extractor:
-                    return now.decide(photos)
+                    sifts = showing and len(photos) > 1  # one just read still counts as progress
+                    return now.decide(now.may_show(photos, showing) if sifts else photos)
                 return now.answer([photo.source for photo in photos])
 
             return self._model.run(with_model)

@@ -1,8 +1,8 @@
 """One method, fitted to one gallery: everything needed to answer for a picture."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, count, islice
+from itertools import chain, compress, count, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from .extraction import ExtractedPhoto, extract_photo
 
 MOST_SCORES = 8_000  # faces times people in one step, so that its arrays stay in the cache
 FEWEST_SCORED = 24  # faces in one step, however large the gallery
+ROUNDING = 0.02  # more than rounding can add to a score's lead over the threshold
 
 
 class Answer(NamedTuple):
@@ -94,6 +95,19 @@ class Searcher:
             for faces in batched(everyone, max(FEWEST_SCORED, MOST_SCORES // len(self.people)))
         )
         return [answer for photo in photos for answer in self._answers(*photo, records)]
+
+    def may_show(
+        self, photos: list[ExtractedPhoto], names: Collection[str]
+    ) -> list[ExtractedPhoto]:
+        """Without the photos in which, as is quick to tell, none of these people can be named."""
+        places = [place for place, name in enumerate(self.people) if name in names]
+        owners = [n for n, photo in enumerate(photos) for page in photo.pages for _ in page.faces]
+        if self.policy.closed_set or not (self.fitted.ceiling and places and owners):
+            return photos
+        faces = [face for photo in photos for page in photo.pages for face in page.faces]
+        high = self.fitted.ceiling(faces, places) >= self.threshold - ROUNDING
+        likely = set(compress(owners, high.tolist()))
+        return [photo for n, photo in enumerate(photos) if n in likely or photo.error]
 
     def _answers(
         self,

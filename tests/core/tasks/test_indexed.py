@@ -19,11 +19,6 @@ from tests.helpers import GALLERY, PROBES, scene, write_video
 
 
 @pytest.fixture
-def weights(shared, monkeypatch):
-    monkeypatch.setenv("FACEREC_WEIGHTS", str(shared / "weights"))
-
-
-@pytest.fixture
 def decoded(monkeypatch):
     """Grows by one for each page or frame that is searched for faces."""
     calls, extract = [], FaceExtractor.extract
@@ -63,7 +58,7 @@ def test_records_are_the_same_and_nothing_is_decoded_twice(
     request, decoded, library, model, options
 ):
     model, index = request.getfixturevalue(model), library / "index"
-    request.getfixturevalue("weights")  # only now: `plain_model` must be enrolled without them
+    request.getfixturevalue("with_weights")  # only now: `plain_model` must be enrolled without them
     expected = records(library, model, **options)
     assert any(record.time is not None for record in expected)
     assert records(library, model, index=index, **options) == expected
@@ -72,7 +67,7 @@ def test_records_are_the_same_and_nothing_is_decoded_twice(
     assert not decoded and index.stat().st_mode & 0o777 == 0o600
 
 
-def test_a_sample_comes_back_whole(weights, library, photo_model):
+def test_a_sample_comes_back_whole(with_weights, library, photo_model):
     def samples(**options):
         with core.Search(photo_model, **options) as search:
             return [face for each in search.answers(library / "pages.tif") for face in each.faces]
