@@ -67,7 +67,7 @@ class Naming:
         of this name do not make this that folder.
         """
         holder, heir = self._holders.get(label), self.removals.heir(label)
-        votes, anchored = Counter[int](), {REMOVED, holder}
+        votes, anchored = Counter[int](), {holder}
         for photo in photos:
             sha256, ballot = self.sha256(photo), Counter[int]()
             for filing in self._by_photo.get(sha256, ()):
@@ -82,6 +82,8 @@ class Naming:
             if sha256 and self.removals.marked(label, sha256):
                 ballot[REMOVED] = 1 + bool(self.removals.marked(label, photo.path))
             votes += ballot
+        if votes[REMOVED] >= sum(self.sha256(photo) in self._by_photo for photo in photos):
+            anchored.add(REMOVED)  # unless it is an enrolled folder that has taken this name
         eligible = (p for p in sorted(votes) if p in anchored or 2 * votes[p] > len(photos))
         return max(eligible, key=votes.__getitem__, default=None)
 

@@ -2,6 +2,7 @@
 
 import shutil
 
+from facerec_cli import core
 from tests.helpers import GALLERY, PROBES, make_gallery
 
 
@@ -48,6 +49,17 @@ def test_another_photo_of_a_removed_person_brings_their_folder_back(full, tmp_pa
     full("enroll", "--person", "s6", PROBES / "s6/8.png", "-m", model)
     full("enroll", gallery, "-m", model)
     assert full.people(model) == {"s5": 3, "s6": 4}
+
+
+def test_a_folder_may_take_a_removed_name_though_the_two_shared_a_photo(tmp_path):
+    model, gallery = tmp_path / "m", make_gallery(tmp_path / "g", ["s5"])
+    other = make_gallery(tmp_path / "other", ["s6"])
+    shutil.copy(other / "s6/1.png", gallery / "s5/both.png")
+    core.enroll([gallery, other], model)
+    core.remove(model, "s6")
+    (gallery / "s5").rename(gallery / "s6")
+    assert core.enroll([gallery, other], model).kept_out == ["s6"]
+    assert core.people(model) == {"s6": 4}
 
 
 def test_a_folder_that_changes_only_its_case_is_one_person(plain, tmp_path):
