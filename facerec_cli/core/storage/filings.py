@@ -63,21 +63,22 @@ class Filings:
         self.changed_photos: set[bytes] = set()
         self.added: set[int] = set()
 
-    def _source(self) -> str:
-        return f"({PHOTOS_OF_FORMAT_1})" if self.store.format == 1 else "photos"
+    def _rows(self, columns: str) -> Iterator[Any]:
+        with self.store.reading():
+            table = f"({PHOTOS_OF_FORMAT_1})" if self.store.format == 1 else "photos"
+            yield from self.store.rows(f"SELECT {columns} FROM {table}")
 
     def all(self) -> list[Filing]:
         """This and `geometries` also read a model that is not migrated yet."""
-        return [
-            self._parse(row) for row in self.store.rows(f"SELECT {COLUMNS} FROM {self._source()}")
-        ]
+        return [self._parse(row) for row in self._rows(COLUMNS)]
 
     def geometries(self) -> Iterator[tuple[int, bytes, CropGeometry]]:
         """With the id and the hash of each photo that may show a face."""
-        sql = f"SELECT id, sha256, geometry FROM {self._source()} WHERE geometry IS NOT NULL"
-        for photo, sha256, blob in self.store.rows(sql):
-            arrays = self.store.unpack(blob, "outline") if blob else None
-            yield photo, sha256, _unpack_geometry(arrays) if arrays else CropGeometry()
+        for photo, sha256, blob in self._rows("id, sha256, geometry"):
+            if blob:
+                yield photo, sha256, _unpack_geometry(self.store.unpack(blob, "outline"))
+            elif blob is not None:
+                yield photo, sha256, CropGeometry()
 
     def of(self, person: int) -> list[Filing]:
         rows = self.store.run(f"SELECT {COLUMNS} FROM photos WHERE person = ?", person)

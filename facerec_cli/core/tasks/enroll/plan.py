@@ -49,6 +49,7 @@ class Plan:
         for filing in self.known:
             self.by_path[filing.path].append(filing)
         self._signature, self._digest = cache(signature), cache(digest)
+        self._hash = cache(lambda content: hashlib.sha256(content).digest())
         self.naming = Naming(
             request.origin, self.known, self.names, removals, self.sha256, resembles
         )
@@ -65,7 +66,7 @@ class Plan:
     def sha256(self, photo: Listed) -> bytes | None:
         """From the model, where the file has not been touched."""
         if photo.source.content is not None:
-            return hashlib.sha256(photo.source.content).digest()
+            return self._hash(photo.source.content)
         now = self._signature(photo.path)
         same = (f.sha256 for f in self.by_path.get(photo.path, ()) if now and f.signature == now)
         return next(same, None) or self._digest(photo.path)
