@@ -2,28 +2,29 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from ...arrays import Array
 from ...errors import FacerecError
 from ...inputs.labels import EVENT_REMEDY
+from ...storage.filings import FOLDER
 from ...vision.profile import Profile
+from .likeness import Likeness
 from .plan import Pending, Plan
-from .request import Listed
 
 YEAR = re.compile(r"(?<!\d)(19|20)\d\d(?!\d)")
 FEWEST_PHOTOS = 3
 
-Vectors = Callable[[Sequence[Listed]], list[Array]]  # for some of the photos: faces x width
 
-
-def find_events(plan: Plan, vectors: Vectors, profile: Profile) -> dict[Pending, str]:
+def find_events(plan: Plan, likeness: Likeness) -> dict[Pending, str]:
     """The photos of new folders that are events, with the reason. A gallery of them is refused.
 
     One person's photos may be very unlike, so one odd folder counts only if its name has a year.
     """
+    if plan.request.origin != FOLDER or not (profile := likeness.extractor.profile):
+        return {}
     folders, enrolled = defaultdict(list), set(plan.names.values())
     for photo in plan.pending:
         if photo.person not in enrolled:
@@ -34,7 +35,7 @@ def find_events(plan: Plan, vectors: Vectors, profile: Profile) -> dict[Pending,
 
     events, mixed = dict[Pending, str](), defaultdict(list)
     for (gallery, label), photos in folders.items():
-        faces = vectors([p.listed for p in photos]) if len(photos) >= FEWEST_PHOTOS else []
+        faces = likeness.vectors([p.listed for p in photos]) if len(photos) >= FEWEST_PHOTOS else []
         if len(faces) < FEWEST_PHOTOS:
             continue
         share = recurrence(faces, profile)
