@@ -55,14 +55,19 @@ def refit(
     def is_stale() -> bool:
         return (alignment, provenance(extractor.embedder)) != (old.alignment, old.fitted_with)
 
-    stale = is_stale()
-    _choose_faces(filings, extractor, workers, stale, realigned=alignment != old.alignment)
+    stale, realigned = is_stale(), alignment != old.alignment
+    people = filings.changed_people | filings.owners(filings.changed_photos)
+    if realigned or (extractor.embedder and extractor.embedder.identity != old.embedder):
+        people = set(store.names())
+    elif stale:  # another profile changes no embedding, so it matters only where there is a choice
+        people.update(filings.with_spare_faces())
+    _choose_faces(filings, people, extractor, workers, realigned)
     if embedder and not embedder.calibrated:
         albums = ([each.face for each in store.portrayals(person)] for person in store.names())
         extractor = with_gallery_profile(extractor, albums)
         if is_stale():
             stale = True
-            _choose_faces(filings, extractor, workers, everyone=True, realigned=False)
+            _choose_faces(filings, filings.with_spare_faces(), extractor, workers, realigned=False)
     embedder = extractor.embedder
     for person in filings.changed_people:
         store.recount(person)
@@ -103,16 +108,16 @@ def refit(
 
 
 def _choose_faces(
-    filings: Filings, extractor: FaceExtractor, workers: Workers, everyone: bool, realigned: bool
+    filings: Filings,
+    people: Collection[int],
+    extractor: FaceExtractor,
+    workers: Workers,
+    realigned: bool,
 ) -> None:
-    """Afresh, for each person whose evidence may have changed; and embed what that needs."""
+    """Afresh, for these people and those whom their choices touch; and embed what that needs."""
     shared = filings.shared()
-    if everyone:
-        people = set(filings.store.names())
-    else:
-        people = filings.changed_people | filings.owners(filings.changed_photos)
-        # A decision changes what a neighbour matches, and that what is left for the next.
-        people = _with_neighbours(_with_neighbours(people, shared), shared)
+    # A decision changes what a neighbour matches, and that what is left for the next.
+    people = _with_neighbours(_with_neighbours(set(people), shared), shared)
     selector = Selector(extractor, filings.album, shared)
 
     def vetted(filing: Filing) -> bool:
