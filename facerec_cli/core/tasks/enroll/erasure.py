@@ -5,25 +5,27 @@ from collections.abc import Collection
 
 from ...storage.filings import Filed, Filings
 from ...vision.sample import FaceSample, embeddings_of
-from .candidates import same_face
+from .candidates import same_face, usable
 
 
 def erase(filings: Filings, people: Collection[int]) -> None:
     """Inside a write."""
+    embedder, alignment = filings.store.embedder(), filings.store.settings().alignment
     theirs = defaultdict[bytes, list[FaceSample]](list)  # by photo
     for person in people:
         for filing, faces in filings.album(person):
-            used = [face for n, face in faces.items() if n == filing.place or filing.shown == 1]
-            theirs[filing.sha256] += used
+            for place, face in usable(faces, alignment).items():
+                if place == filing.place or filing.shown == 1:
+                    theirs[filing.sha256].append(face)
             filings.drop(filing)
-    embedder = filings.store.embedder()
-    known = [face for faces in theirs.values() for face in faces if face.embedding is not None]
+    known = [face for faces in theirs.values() for face in faces]
     vectors = embedder.profile.vectors(embeddings_of(known)) if embedder and known else None
 
-    def is_theirs(face: FaceSample, sha256: bytes) -> bool:
+    def is_theirs(face: FaceSample, sha256: bytes, embedded: bool) -> bool:
+        """Only the faces that the gallery chooses among have this network's embedding."""
         if any(same_face(face, other) for other in theirs.get(sha256, ())):
             return True
-        if embedder is None or vectors is None or face.embedding is None:
+        if embedder is None or vectors is None or not embedded:
             return False
         likeness = vectors @ embedder.profile.vectors(embeddings_of([face]))[0]
         return bool(likeness.max() >= embedder.profile.same_person)
@@ -33,10 +35,11 @@ def erase(filings: Filings, people: Collection[int]) -> None:
         in_use = {f.sha256: faces[f.place] for f, faces in album if f.place is not None}
         for photo in album:
             own = in_use.get(sha256 := photo.filing.sha256)
+            embedded = usable(photo.faces, alignment)
             found = {
                 place
                 for place, face in photo.faces.items()
-                if is_theirs(face, sha256) and not (own and same_face(face, own))
+                if is_theirs(face, sha256, place in embedded) and not (own and same_face(face, own))
             }
             if found:
                 _without(filings, photo, found)
