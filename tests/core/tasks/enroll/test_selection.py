@@ -154,6 +154,18 @@ def test_one_person_under_two_names_is_too_close_to_call(full, gallery, albums, 
     assert {candidate["person"] for candidate in record["candidates"]} == {name, "Twin"}
 
 
+def test_people_who_merely_resemble_each_other_get_no_advice_to_merge(full, shared, tmp_path):
+    """The two children, and the two people of RMFD, that are closest by SFace's plain cosine."""
+    pairs = {"fgnet": ("A0*", "016", "077"), "rmfd": ("bare*", "handongjun", "wanglihong")}
+    for data, (pattern, *people) in pairs.items():
+        for person in people:
+            (tmp_path / "g" / person).mkdir(parents=True)
+            for photo in (shared / "data" / data / person).glob(f"*{pattern}"):
+                shutil.copy(photo, tmp_path / "g" / person)
+    summary = full("enroll", tmp_path / "g", "-m", tmp_path / "m").stdout
+    assert "4 people" in summary and "same person?" not in summary
+
+
 @pytest.mark.parametrize(("people", "photos"), [(["s6"], 1), (["s6"], 7), (["s6", "s5", "s10"], 1)])
 def test_the_smallest_galleries(full, tmp_path, people, photos):
     full("enroll", make_gallery(tmp_path / "g", people, photos), "-m", tmp_path / "m")
