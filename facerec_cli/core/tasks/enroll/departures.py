@@ -9,6 +9,8 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from functools import cached_property
 
+from ...errors import UnreadableError
+from ...inputs.images import Picture, Source
 from ...storage.filings import FOLDER, NAMED, TAGGED, Filing, Filings
 from .disks import is_absent, is_gone, is_under
 from .plan import Pending, Plan
@@ -47,7 +49,8 @@ class Departures:
             return
         if filing.origin == TAGGED and filing.path in request.tags:
             tagged = {region.name for region in request.tags[filing.path]}
-            self._drop(filing, None if filing.label in tagged else "withdrawn")
+            if tagged or _is_sound(filing.path):
+                self._drop(filing, None if filing.label in tagged else "withdrawn")
             return
         if request.person not in (None, name):
             return
@@ -151,6 +154,15 @@ class Departures:
                 filings.update(filing)
             else:
                 filings.give(filing._replace(label=name), filings.store.person(name))
+
+
+def _is_sound(path: str) -> bool:
+    """The tags in a damaged photo cannot be read, and were not withdrawn."""
+    try:
+        Picture(Source(path).read())
+    except UnreadableError:
+        return False
+    return True
 
 
 def _gallery(filing: Filing) -> str:

@@ -104,7 +104,8 @@ class Request:
 
         def read(source: Source) -> list["Region"] | UnreadableError:
             try:
-                return UnreadableError(source.error) if source.error else read_regions(source.path)
+                with source.open():  # a photo that is not there must not pass for one with no tags
+                    return read_regions(source.path)
             except UnreadableError as error:
                 return error
 

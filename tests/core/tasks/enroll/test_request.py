@@ -1,5 +1,6 @@
 """The ways to say who is in a photo, and what is no gallery."""
 
+import os
 import shutil
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
@@ -83,7 +84,12 @@ def test_changed_and_withdrawn_tags_are_followed(full, albums, tmp_path, monkeyp
     (library / "1.xmp").write_text("<broken")
     assert "1.png" in full("enroll", "--from-tags", library, "-m", model, status=1).stderr
     assert core.people(model) == {"Ada King": 2, "Bob": 1}
-    core.remove(model, "Bob")
+    exiftool(mwg(("Cy", 0.25, 0.5, 0.2, 0.5)), cut_off := shutil.copy(library / "0.png", tmp_path))
+    assert core.enroll(cut_off, model, from_tags=True).added == 1
+    os.truncate(cut_off, 20)
+    summary = core.enroll([cut_off, tmp_path / "absent"], model, from_tags=True)
+    assert (summary.withdrawn, list(summary.errors)) == (0, [str(tmp_path / "absent")])
+    core.remove(model, ["Bob", "Cy"])
     assert (tag(1, "Ada", "Bob").kept_out, core.people(model)) == (["Bob"], {"Ada King": 2})
     with closing(sqlite3.connect(model)) as database:  # nobody's face but those that were tagged
         assert database.execute("SELECT count(*) FROM spare_faces").fetchone() == (0,)
