@@ -92,6 +92,7 @@ def _lines(summary: "Enrolment", model: str, dry_run: bool) -> Iterator[str]:
     }
     others = {
         "set aside": summary.set_aside,
+        "without tags": summary.untagged,
         "moved": summary.moved,
         "withdrawn": summary.withdrawn,
         "pruned": summary.pruned,

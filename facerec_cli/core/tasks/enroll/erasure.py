@@ -49,5 +49,8 @@ def _without(filings: Filings, photo: Filed, places: set[int]) -> None:
     """The whole image goes too, unless it is in use, as it shows those faces as well."""
     filing, faces = photo
     places = places | {n for n, face in faces.items() if face.whole and n != filing.place}
-    filings.update(filing, {n: face for n, face in faces.items() if n not in places})
+    left = {n: face for n, face in faces.items() if n not in places}
+    filings.update(
+        filing if left else filing._replace(skipped="it shows someone who was removed"), left
+    )
     filings.note(filing)

@@ -156,8 +156,8 @@ class Selector:
 
     def _why_none(self, photo: Filed, free: Candidates) -> str:
         filing = photo.filing
-        if filing.signature is None and filing.skipped and not photo.faces:
-            return filing.skipped  # format 1 kept no face of it
+        if filing.skipped and not photo.faces:
+            return filing.skipped  # there is nothing to judge again
         if filing.shown > 1:
             return (
                 f"it shows {filing.shown} faces, and none is plainly this person; "

@@ -22,6 +22,7 @@ class Enrolment:
     set_aside: int = 0  # not used, as they are unlike their person's others
     moved: int = 0
     withdrawn: int = 0  # tags
+    untagged: int = 0  # photos
     pruned: int = 0
     missing: int = 0
     unmounted: int = 0  # missing too, but as if their disk were; `prune` leaves them
@@ -62,17 +63,19 @@ class Enrolment:
         for photo, filing in plan.unchanged:
             count(photo, filing, new=False)
         for pending, filing in filed.items():
-            was = pending.earlier
-            same = was and (was.skipped, was.region, was.forced) == (
-                None,
-                filing.region,
-                filing.forced,
-            )
-            count(pending.listed, filing, new=not same)
+            was = pending.earlier or filing._replace(skipped="it is new")
+            decided = (was.region, was.forced) != (filing.region, filing.forced)
+            count(pending.listed, filing, new=bool(was.skipped) or decided)
+        counted = {filing.id for _, filing in plan.unchanged} | filings.added
+        for filing in plan.known:  # that were not asked for, and have lost their face by this run
+            if filing.id in skipped and not (filing.skipped or filing.id in counted):
+                why = f"it no longer counts for {plan.names[filing.person]}: {skipped[filing.id]}"
+                self.skipped.setdefault(filing.path or "an image", why)
 
         roster, names = filings.store.roster(), filings.store.names()
         self.people, self.photos = len(roster.ids), sum(roster.photos)
         self.skipped |= plan.request.skipped
+        self.untagged = sum(not regions for regions in plan.request.tags.values())
         self.kept_out = sorted(plan.kept_out)
         self.misfiled, self.lookalikes = review.misfiled, review.lookalikes
         tried = {p.person for p in plan.pending} | {names[f.person] for _, f in plan.unchanged}

@@ -55,7 +55,8 @@ def test_a_gallery_may_move_or_be_reached_through_a_link(tmp_path):
 def test_a_decision_follows_its_photo_unless_the_move_corrects_it(tmp_path):
     model, gallery = tmp_path / "m", make_gallery(tmp_path / "g", ["s5", "s6"], photos=3)
     core.enroll(gallery, model)
-    core.enroll(gallery / "s5/1.png", model, person="Cy")
+    (why,) = core.enroll(gallery / "s5/1.png", model, person="Cy").skipped.values()
+    assert "no longer counts for s5" in why
     core.enroll(gallery / "s5/2.png", model, person="s5", force=True)
     core.enroll(gallery / "s5/3.png", model, person="s5", force=True)
     (gallery / "s5/2.png").rename(gallery / "s6/9.png")
