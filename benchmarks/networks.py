@@ -1,24 +1,27 @@
-"""Verification on pairs, a second network before and after `calibrate`, and the two runtimes.
+"""Verification on pairs, and a second network before and after `calibrate`.
 
-python -m benchmarks.networks SUITES [pairs] [own] [runtimes]
+python -m benchmarks.networks SUITES [pairs] [own]
 """
 
 import csv
 import json
+import os
 import random
 import sys
 import tempfile
 from itertools import combinations
 from pathlib import Path
 
-from .timing import FACEREC, SHARED, facerec, header, output, row
+from facerec_cli import core
+
+from .timing import ENVIRONMENT, FACEREC, SHARED, facerec, header, output, row
 
 MOBILEFACENET = SHARED / "weights/mobilefacenet.onnx"
-MATED_PAIRS = 3000
+MATED_PAIRS, OTHER_PAIRS = 3000, 100_000
 
 
-def record(*arguments, **environment):
-    return json.loads(output(FACEREC, *arguments, "--format=jsonl", **environment))
+def record(*arguments):
+    return json.loads(output(FACEREC, *arguments, "--format=jsonl"))
 
 
 def albums(name, ages=None):
@@ -30,13 +33,13 @@ def albums(name, ages=None):
     return list(filter(None, found))
 
 
-def write_pairs(file, people, impostors):
-    """Up to 3,000 mated pairs, and up to `impostors` others, none of them twice."""
+def write_pairs(file, people):
+    """Up to 3,000 mated pairs, and then up to 100,000 others, none of them twice."""
     rng, photos = random.Random(0), [photo for album in people for photo in album]
     mated = [pair for album in people for pair in combinations(album, 2)]
     mated = rng.sample(mated, min(len(mated), MATED_PAIRS))
-    drawn = dict.fromkeys(tuple(sorted(rng.sample(photos, 2))) for _ in range(5 * impostors))
-    others = [(a, b) for a, b in drawn if a.parent != b.parent][:impostors]
+    drawn = dict.fromkeys(tuple(sorted(rng.sample(photos, 2))) for _ in range(5 * OTHER_PAIRS))
+    others = [(a, b) for a, b in drawn if a.parent != b.parent][:OTHER_PAIRS]
     with open(file, "w", newline="") as out:
         rows = [(a, b, int(a.parent == b.parent)) for a, b in mated + others]
         csv.writer(out).writerows([("a", "b", "same"), *rows])
@@ -44,17 +47,19 @@ def write_pairs(file, people, impostors):
 
 
 def pairs(suites, scratch):
+    """The last two columns are on as many pairs of each kind, as in LFW's own protocol."""
     header("pairs", "same, accepted", "different, accepted", "right at 0.001", "accuracy")
-    for title, people, impostors in (
-        ("LFW", albums("lfw"), MATED_PAIRS),
-        ("LFW, many impostors", albums("lfw"), 100_000),
-        ("FG-NET, ages 0 to 4", albums("fgnet", range(5)), 100_000),
-        ("FG-NET, ages 5 to 12", albums("fgnet", range(5, 13)), 100_000),
+    for title, people in (
+        ("LFW", albums("lfw")),
+        ("FG-NET, ages 0 to 4", albums("fgnet", range(5))),
+        ("FG-NET, ages 5 to 12", albums("fgnet", range(5, 13))),
     ):
-        file = write_pairs(scratch / "pairs.csv", people, impostors)
-        r = record("evaluate", SHARED / "data", "--pairs", file)
-        right = r["same_accepted"] + r["different_pairs"] - r["different_accepted"]
+        evaluation = core.evaluate_pairs(SHARED, write_pairs(scratch / "pairs.csv", people))
+        r = evaluation.record()
         counts = (f"{r[f'{k}_accepted']:,} of {r[f'{k}_pairs']:,}" for k in ("same", "different"))
+        del evaluation.pairs[2 * r["same_pairs"] :], evaluation.answers[2 * r["same_pairs"] :]
+        r = evaluation.record()
+        right = r["same_accepted"] + r["different_pairs"] - r["different_accepted"]
         row(title, *counts, f"{right / r['total']:.2%}", f"{r['accuracy']:.2%}")
 
 
@@ -70,27 +75,22 @@ def own(suites, scratch):
                 (half / name / person.name).symlink_to(source.resolve())
     profile = scratch / "profile.json"
     cost = facerec("calibrate", half / "calibration", "--network", MOBILEFACENET, "-o", profile)
-    header("network", "people", "result")
+    header("profile", "enrolled", "named rightly", "strangers named")
     for title, network, suite in (
-        ("as it is", MOBILEFACENET, lfw),
-        ("as it is", MOBILEFACENET, half),
+        ("from the gallery", MOBILEFACENET, lfw),
         ("calibrated", profile, half),
     ):
         folders = (suite / "gallery", suite / "probes", "--strangers", suite / "strangers")
-        row(title, suite.name, record("evaluate", *folders, "--network", network))
+        r = record("evaluate", *folders, "--network", network)
+        shares = (("named_right", "total"), ("strangers_named", "strangers"))
+        cells = (f"{r[part] / r[whole]:.1%} of {r[whole]:,}" for part, whole in shares)
+        row(title, len(list(folders[0].iterdir())), *cells)
     print(f"\n`calibrate` took {cost.seconds:.1f} s and {cost.megabytes} MB.")
 
 
-def runtimes(suites, scratch):
-    header("runtime", "result")
-    lfw = suites / "lfw"
-    folders = (lfw / "gallery", lfw / "probes", "--strangers", lfw / "strangers")
-    for runtime in ("opencv", "openvino"):
-        row(runtime, record("evaluate", *folders, FACEREC_RUNTIME=runtime))
-
-
 if __name__ == "__main__":
-    for part in (pairs, own, runtimes):
+    os.environ["FACEREC_WEIGHTS"] = ENVIRONMENT["FACEREC_WEIGHTS"]
+    for part in (pairs, own):
         if part.__name__ in (sys.argv[2:] or [part.__name__]):
             with tempfile.TemporaryDirectory() as folder:
                 part(Path(sys.argv[1]), Path(folder))

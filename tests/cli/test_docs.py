@@ -77,11 +77,18 @@ def test_count_with_jq(recipe):
     assert json.loads(recipe("Count with jq")) == {"Ada": 1, "../x": 1}
 
 
-def test_the_python_examples(tmp_path):
+def test_the_python_examples(with_weights, tmp_path):
     (tmp_path / "sample_data").symlink_to(SAMPLE)
     script = "\n".join(examples("python.md", "python").values())
     lines = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
-    assert "8.png match s6" in lines
+    for expected in (
+        "8.png match s6",
+        "before: unknown",
+        "after: Ada",
+        "one person",
+        "similarity 0.",
+    ):
+        assert expected in lines
     ranks = dict(re.findall(r"^(\S+) (\d+) of 30$", lines, re.M))
     assert ranks.keys() == {"lrc", "edges", "median"} and min(map(int, ranks.values())) > 20
 

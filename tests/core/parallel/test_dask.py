@@ -15,6 +15,7 @@ import distributed
 import pytest
 
 from facerec_cli import core
+from tests import networks
 from tests.helpers import GALLERY, PROBES, SAMPLE, STRANGERS, make_gallery
 
 
@@ -59,6 +60,13 @@ def test_a_cluster_answers_as_this_machine_does(full, crop_model, cluster, tmp_p
     evaluate = ("evaluate", gallery, "probes", "--method=auto", "--method=lrc")
     far, near = (full.records(*evaluate, *flags, cwd=SAMPLE) for flags in (remote, ()))
     assert [r | {"ms_per_probe": 0} for r in far] == [r | {"ms_per_probe": 0} for r in near]
+
+    own = ("--network", networks.projection(tmp_path / "g/n.onnx", [1, 3, 112, 96]))
+    full("enroll", gallery, "-m", tmp_path / "own", *own, *remote)
+    for command in ("embed", *own), ("identify", "--closed-set", "-m", tmp_path / "own"):
+        assert full.records(*command, PROBES / "s5", *remote) == full.records(
+            *command, PROBES / "s5"
+        )
 
     search = ("identify", PROBES, STRANGERS, "-m", crop_model)
     with full.start(*search, *remote, "--format=jsonl") as process:
