@@ -56,7 +56,7 @@ def pairs(suites, scratch):
     ):
         evaluation = core.evaluate_pairs(SHARED, write_pairs(scratch / "pairs.csv", people))
         r = evaluation.record()
-        counts = (f"{r[f'{k}_accepted']:,} of {r[f'{k}_pairs']:,}" for k in ("same", "different"))
+        counts = [f"{r[f'{k}_accepted']:,} of {r[f'{k}_pairs']:,}" for k in ("same", "different")]
         del evaluation.pairs[2 * r["same_pairs"] :], evaluation.answers[2 * r["same_pairs"] :]
         r = evaluation.record()
         right = r["same_accepted"] + r["different_pairs"] - r["different_accepted"]

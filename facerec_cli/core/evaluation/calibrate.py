@@ -18,7 +18,7 @@ from ..parallel.threads import Workers
 from ..scoring.calibration import USUAL_FPIR
 from ..scoring.cosines import pair_scores
 from ..scoring.decision import Policy, Record
-from ..scoring.profiling import CAUTION, FEWEST_PEOPLE, fit_profile
+from ..scoring.profiling import FEWEST_PEOPLE, fit_profile
 from ..storage.drafts import draft_of
 from ..tasks.enroll.loader import PhotoLoader
 from ..tasks.networks import open_network
@@ -29,6 +29,7 @@ from ..vision.embedder import Embedder
 from ..vision.extractor import FaceExtractor
 from ..vision.profile import Profile
 from ..vision.sample import FaceSample, embeddings_of
+from ..vision.trial import embed_mean_faces
 from .fitting import enroll_in_memory
 from .pairs import pair_counts
 from .splits import photos_in
@@ -131,7 +132,7 @@ def _fit(populations: Sequence[Population], embedder: Embedder) -> Profile:
     profile = fit_profile(
         [{p: embeddings_of(album) for p, album in each.items()} for each in populations if each],
         counted(people, "person", "people"),
-        CAUTION,
+        embed_mean_faces(embedder.network, embedder.convention),
     )
     return replace(profile, doubtful_length=embedder.profile.doubtful_length)
 

@@ -12,6 +12,7 @@ from .centroids import Centroids
 from .normalisation import deviations_of, nats_of
 
 COHORT_PRIOR = 10  # how many enrolled people the profile's usual cosine is worth
+POPULATION_SLOPE = 1.5  # 1 would be the mean of such impostors; their tail is wider too
 HOUSEHOLD = 10  # people; in a larger gallery the floor eases
 HOUSEHOLD_EASING = 0.7  # deviations for each unit of the log of the number of people
 
@@ -22,13 +23,24 @@ def trait_terms(probes: Centroids, people: Centroids, profile: Profile) -> list[
     return [probes.typicality[:, None] + people.typicality, ours + theirs, ours * theirs]
 
 
+def population_shift(probes: Centroids, people: Centroids, profile: Profile) -> Array:
+    """Probes x people: how alike two faces are for both resembling one of the profile's mean faces.
+
+    A network that has seen few children takes them for each other, and adults do not reveal that.
+    """
+    if profile.shortfall or not profile.mean_faces.size:
+        return np.zeros((1, 1))
+    means = profile.vectors(profile.mean_faces)
+    ours, theirs = ((each.vectors @ means.T).max(axis=1, initial=0) for each in (probes, people))
+    return POPULATION_SLOPE * ours[:, None] * theirs
+
+
 def impostor_means(probes: Centroids, people: Centroids, profile: Profile) -> Array:
     """Probes x people: the centre of the curve that impostors with these traits follow."""
     _, mean, *slopes = profile.impostors
     terms = trait_terms(probes, people, profile)
-    return mean + sum(
-        (slope * term for slope, term in zip(slopes, terms, strict=True)), np.zeros(1)
-    )
+    traits = (slope * term for slope, term in zip(slopes, terms, strict=True))
+    return mean + sum(traits, population_shift(probes, people, profile))
 
 
 def pair_scores(first: Array, second: Array, profile: Profile) -> Array:

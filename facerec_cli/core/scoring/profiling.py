@@ -15,7 +15,7 @@ from ..errors import counted
 from ..linalg import unit
 from ..vision.profile import ImpostorModel, Profile
 from .centroids import Centroids
-from .cosines import trait_terms
+from .cosines import population_shift, trait_terms
 from .normalisation import deviations_of
 
 Population = Mapping[Hashable, Array]  # by person
@@ -34,20 +34,26 @@ WITHIN = 0.7  # the weight of what varies within a person, beside all that varie
 BETWEEN = 3.0  # and of what sets whole populations apart
 
 
-def fit_profile(populations: Sequence[Population], fitted_on: str, caution: float = 0) -> Profile:
+def fit_profile(
+    populations: Sequence[Population], fitted_on: str, mean_faces: Array | None = None
+) -> Profile:
     """Each population weighs the same. Every face gets one view, whatever the profile says.
 
-    The impostor model is fitted on people whom the whitening has not seen, as new ones will be. Its
-    mean gets a margin of at least `caution` deviations.
+    The impostor model is fitted on people whom the whitening has not seen, as new ones will be.
+    A user's data may lack whole populations. Their fit is given the embeddings of `mean_faces`,
+    which stand in for those, and it gets a wider margin.
     """
     populations = [_bounded(population) for population in populations]
     people = list(dict.fromkeys(person for population in populations for person in population))
     profile = replace(_whitened(populations), fitted_on=fitted_on)
+    caution = 0.0
+    if mean_faces is not None:
+        profile, caution = replace(profile, mean_faces=mean_faces.astype(float).round(5)), CAUTION
     if len(people) < FEWEST_PEOPLE:
         return _too_few(profile, len(people))
 
     cosines, terms, weights = map(
-        np.concatenate, zip(*_impostor_trials(populations, people), strict=True)
+        np.concatenate, zip(*_impostor_trials(populations, people, profile.mean_faces), strict=True)
     )
     weights = weights / weights.sum()
     usual = float(weights @ cosines)
@@ -67,9 +73,9 @@ def fit_profile(populations: Sequence[Population], fitted_on: str, caution: floa
     return replace(profile, usual_cosine=round(usual, 5), impostors=model)
 
 
-def profile_of_gallery(albums: Iterable[Array]) -> Profile:
+def profile_of_gallery(albums: Iterable[Array], mean_faces: Array) -> Profile:
     """For a network that has no profile: from the enrolled people's embeddings alone."""
-    return fit_profile([dict(enumerate(albums))], "the gallery", CAUTION)
+    return fit_profile([dict(enumerate(albums))], "the gallery", mean_faces)
 
 
 def _bounded(population: Population) -> Population:
@@ -120,7 +126,7 @@ def _too_few(profile: Profile, people: int) -> Profile:
 
 
 def _impostor_trials(
-    populations: Sequence[Population], people: list[Hashable]
+    populations: Sequence[Population], people: list[Hashable], mean_faces: Array
 ) -> Iterator[tuple[Array, Array, Array]]:
     """Cosines, their trait terms and their weights, between people left out of the whitening."""
     rng = np.random.default_rng(0)
@@ -128,7 +134,7 @@ def _impostor_trials(
         fold_of = dict(zip(people, rng.permutation(len(people)) % FOLDS, strict=True))
         for fold in range(FOLDS):
             seen = [{p: a for p, a in each.items() if fold_of[p] != fold} for each in populations]
-            profile = _whitened([each for each in seen if each])
+            profile = replace(_whitened([each for each in seen if each]), mean_faces=mean_faces)
             for population in populations:
                 unseen = [album for person, album in population.items() if fold_of[person] == fold]
                 if len(unseen) > 1:
@@ -148,7 +154,9 @@ def _trials_among(
     )
     people = Centroids.joined([own.pick(slice(n)).mean() for n in (1, 3) for own in faces])
     others = owners[:, None] != np.tile(range(len(faces)), 2)
-    cosines = (probes.vectors @ people.vectors.T)[others]
+    cosines = (probes.vectors @ people.vectors.T - population_shift(probes, people, profile))[
+        others
+    ]
     terms = [term[others] for term in trait_terms(probes, people, profile)]
     return cosines, np.column_stack(terms), np.full(len(cosines), 1 / len(cosines))
 

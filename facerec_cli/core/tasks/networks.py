@@ -12,7 +12,7 @@ from ..vision import descriptions, weights
 from ..vision.conventions import Convention
 from ..vision.embedder import Embedder, embed, sface
 from ..vision.network import Network
-from ..vision.trial import best_convention, reference_albums
+from ..vision.trial import best_convention, embed_mean_faces, reference_albums
 
 
 def open_network(network: Path | None, network_input: str | None = None) -> Embedder:
@@ -50,5 +50,7 @@ def _opened(path: str, version: object, convention: Convention | None) -> Embedd
     network = Network(file)
     albums = reference_albums(network)
     found = best_convention(network, albums[:2] if convention else albums, Workers(), convention)
-    profile = profile_of_gallery([embed(network, found, albums[0])])
+    profile = profile_of_gallery(
+        [embed(network, found, albums[0])], embed_mean_faces(network, found)
+    )
     return Embedder(network, found, profile, calibrated=False, convention_settled=bool(convention))

@@ -14,12 +14,11 @@ from . import weights
 from .conventions import Convention
 from .embedder import Embedder, sface
 from .network import Network
-from .profile import Profile
+from .profile import ARRAYS, Profile
 
 DEFAULT = "sface"
 FORMAT = 1
 BEGINNING = '{"facerec_profile"'  # of a profile file
-MATRICES = ("average", "whitening")
 
 
 def name_of(embedder: Embedder) -> str:
@@ -50,7 +49,7 @@ def to_arrays(embedder: Embedder | None) -> Arrays:
         return {}
     assert embedder
     fields = _fields(embedder)
-    matrices = {name: np.array(fields["profile"].pop(name)) for name in MATRICES}
+    matrices = {name: np.array(fields["profile"].pop(name)) for name in ARRAYS}
     return {"fields": np.frombuffer(json.dumps(fields).encode(), np.uint8), **matrices}
 
 
@@ -60,7 +59,7 @@ def from_arrays(arrays: Arrays, model: str) -> Embedder:
         return sface()
     with _reading(model):
         fields = json.loads(arrays["fields"].tobytes())
-        fields["profile"] |= {name: arrays[name] for name in MATRICES}
+        fields["profile"] |= {name: arrays[name] for name in ARRAYS}
         return _embedder(fields, _file(fields, model))
 
 
@@ -89,6 +88,8 @@ def _embedder(fields: dict[str, Any], file: weights.NetworkFile) -> Embedder:
     profile = Profile.from_dict(fields["profile"])
     width = len(profile.average)
     numbers = np.concatenate([profile.average, profile.whitening.ravel(), profile.impostors])
+    if profile.mean_faces.size:
+        numbers = np.append(numbers, profile.vectors(profile.mean_faces))
     is_whole = profile.whitening.shape in ((0,), (width, width)) and np.isfinite(numbers).all()
     if not (is_whole and profile.impostors.deviation > 0 and profile.usual_length > 0):
         raise ValueError("not a profile")

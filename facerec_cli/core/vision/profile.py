@@ -7,7 +7,7 @@ cosines here are between whitened unit vectors. `scoring/profiling.py` fits a pr
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,6 +18,7 @@ from ..arrays import Array
 from ..linalg import unit
 
 SHIPPED = Path(__file__).with_name("profiles")
+ARRAYS = ("average", "whitening", "mean_faces")
 
 
 def whiten(embeddings: Array, average: Array, whitening: Array) -> Array:
@@ -50,6 +51,8 @@ class Profile:
     impostors: ImpostorModel
     fitted_on: str
     shortfall: str = ""  # why it cannot tell a stranger, if it was fitted on too little
+    # Faces x width: the embeddings of the mean faces of populations that the fit may not have seen.
+    mean_faces: Array = field(default_factory=lambda: np.zeros(0))
 
     @classmethod
     def shipped(cls, name: str) -> "Profile":
@@ -57,19 +60,19 @@ class Profile:
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> "Profile":
-        typed: dict[str, Any] = {k: np.array(fields[k], float) for k in ("average", "whitening")}
+        typed: dict[str, Any] = {k: np.array(fields[k], float) for k in ARRAYS if k in fields}
         typed["impostors"] = ImpostorModel(**fields["impostors"])
         return cls(**fields | typed)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, fit for JSON."""
-        arrays = {"average": self.average.tolist(), "whitening": self.whitening.tolist()}
+        arrays = {name: getattr(self, name).tolist() for name in ARRAYS}
         return asdict(self) | arrays | {"impostors": self.impostors._asdict()}
 
     @cached_property
     def digest(self) -> str:
         numbers = [self.usual_length, self.doubtful_length, self.usual_cosine, *self.impostors]
-        content = np.concatenate([numbers, self.average, self.whitening.ravel()])
+        content = np.concatenate([numbers, *(getattr(self, name).ravel() for name in ARRAYS)])
         return hashlib.sha256(content.astype("<f8").tobytes()).hexdigest()
 
     def _cosine(self, deviations: float) -> float:

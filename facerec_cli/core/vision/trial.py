@@ -1,4 +1,4 @@
-"""Find a network's input convention: the usual one under which it best tells people apart."""
+"""Try an unknown network on faces: for its input convention, and for whom it may confuse."""
 
 from collections.abc import Sequence
 from itertools import chain
@@ -15,6 +15,9 @@ from .embedder import embed, portrait
 from .geometry import TEMPLATE, TEMPLATE_SIZE
 from .network import Network, UnsuitableError
 
+REFERENCE_FACES = Path(__file__).with_name("reference_faces.jpg")
+MEAN_FACES = Path(__file__).with_name("mean_faces.jpg")
+
 Albums = Sequence[Sequence[Array]]  # each person's portraits
 
 
@@ -23,9 +26,22 @@ def reference_albums(network: Network) -> list[list[Array]]:
 
     They are from the ORL Database of Faces, by AT&T Laboratories Cambridge: a column a person.
     """
-    sheet = Picture(Path(__file__).with_name("reference_faces.jpg").read_bytes()).view(1)
-    columns = np.hsplit(sheet, sheet.shape[1] // TEMPLATE_SIZE.width)
+    columns = _columns(REFERENCE_FACES)
     return [[portrait(network, face, TEMPLATE) for face in np.vsplit(each, 2)] for each in columns]
+
+
+def embed_mean_faces(network: Network, convention: Convention) -> Array:
+    """Faces x width, for the mean faces of four ages of childhood, and of bare and masked faces.
+
+    They are means over the people of FG-NET (Lanitis et al. 2002) and RMFD (Wang et al. 2020).
+    """
+    faces = [portrait(network, face, TEMPLATE) for face in _columns(MEAN_FACES)]
+    return embed(network, convention, faces)
+
+
+def _columns(path: Path) -> list[Array]:
+    sheet = Picture(path.read_bytes()).view(1)
+    return np.hsplit(sheet, sheet.shape[1] // TEMPLATE_SIZE.width)
 
 
 def best_convention(

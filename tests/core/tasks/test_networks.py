@@ -96,3 +96,16 @@ def test_a_calibrated_network_serves_any_gallery(full, people, disguised, tmp_pa
     fields["profile"]["impostors"]["deviation"] = 0
     profile.write_text(json.dumps(fields))
     assert "damaged" in full.refuses("verify", *people[0][:2], "--network", profile)
+
+
+def test_toddlers_among_adults_are_not_taken_for_each_other(full, shared, people, tmp_path):
+    """Two toddlers are no evidence of how alike toddlers are."""
+    albums = (sorted(person.glob("*A0[0-4]*")) for person in sorted(shared.glob("data/fgnet/*")))
+    toddlers = [album for album in albums if len(album) >= 2]
+    enrolled = [photo for album in people[:20] + toddlers[:2] for photo in album[:2]]
+    gallery = linked(tmp_path / "g", enrolled)
+    probes = linked(tmp_path / "p", [a[2] for a in people[:10]] + [a[0] for a in toddlers[2:]])
+    own = ("--network", shared / "weights/mobilefacenet.onnx", "--network-input=rgb,imagenet")
+    (result,) = full.records("evaluate", gallery, probes, *own)
+    assert result["strangers"] > 25 and result["strangers_named"] == 0
+    assert result["named_right"] >= 8

@@ -12,7 +12,7 @@ from ...vision.alignment import Alignment
 from ...vision.embedder import Embedder
 from ...vision.extractor import FaceExtractor
 from ...vision.sample import FaceSample, embeddings_of
-from ...vision.trial import best_convention
+from ...vision.trial import best_convention, embed_mean_faces
 from .candidates import usable
 
 TRIAL_FACES = 64
@@ -36,9 +36,12 @@ def with_best_input(
     faces = sum(map(len, portraits))
     if len(portraits) < 2 or faces < LEAST_TRIAL:
         return extractor
+    convention = best_convention(embedder.network, portraits, workers)
+    mean_faces = embed_mean_faces(embedder.network, convention)
     embedder = replace(
         embedder,
-        convention=best_convention(embedder.network, portraits, workers),
+        convention=convention,
+        profile=replace(embedder.profile, mean_faces=mean_faces),
         convention_settled=len(portraits) >= SETTLING_PEOPLE and faces >= SETTLING_FACES,
     )
     return replace(extractor, embedder=embedder)
@@ -51,7 +54,7 @@ def with_gallery_profile(
     assert extractor.embedder
     if not (embeddings := [embeddings_of(album) for album in albums if album]):
         return extractor
-    profile = profile_of_gallery(embeddings)
+    profile = profile_of_gallery(embeddings, extractor.embedder.profile.mean_faces)
     return replace(extractor, embedder=replace(extractor.embedder, profile=profile))
 
 

@@ -1,0 +1,48 @@
+"""Average the faces of each population that networks tend to confuse, for `vision/trial.py`.
+
+python -m benchmarks.mean_faces SCRATCH
+"""
+
+import sys
+from bisect import bisect
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from facerec_cli.core.inputs.images import rgb
+from facerec_cli.core.vision import trial
+from facerec_cli.core.vision.embedder import sface
+
+from . import corpus
+
+AGE_LIMITS = (2, 5, 9, 15)
+
+
+def population_of(face):
+    """None for a face that is in none of them."""
+    if face.path.parts[0] == "rmfd":
+        return "rmfd, bare" if face.path.name.startswith("bare") else "rmfd, masked"
+    band = bisect(AGE_LIMITS, int(face.path.name[4:6]))
+    return f"ages, band {band}" if band < len(AGE_LIMITS) else None
+
+
+def mean_faces(faces):
+    """Each person weighs the same."""
+    populations = defaultdict(lambda: defaultdict(list))
+    for face in faces:
+        if (name := population_of(face)) and face.sample.landmarks is not None:
+            portrait = sface().portrait(face.sample.pixels, face.sample.landmarks)
+            populations[name][face.person].append(rgb(portrait))
+    print({name: len(people) for name, people in sorted(populations.items())})
+    return [
+        np.mean([np.mean(album, axis=0) for album in people.values()], axis=0).round().astype("u1")
+        for _, people in sorted(populations.items())
+    ]
+
+
+if __name__ == "__main__":
+    sets = (corpus.load(name, Path(sys.argv[1])) for name in ("fgnet", "rmfd"))
+    sheet = np.hstack(mean_faces(face for each in sets for face in each.faces))
+    Image.fromarray(sheet).save(trial.MEAN_FACES, quality=95)
