@@ -1,7 +1,7 @@
 """Say whether two images show the same person: a search of a gallery of one."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ..arrays import Array
@@ -65,7 +65,10 @@ class Verifier:
                 f"{network}: a pair is too little to learn this network's threshold from; give "
                 "--network a profile that `facerec calibrate` has made for it"
             )
-        return cls(extractor, extractor.embedder.profile, rounded(-math.log(fmr)))
+        # With only two faces to embed, even a clear one is worth its second view.
+        profile = replace(extractor.embedder.profile, doubtful_length=math.inf)
+        extractor = replace(extractor, embedder=replace(extractor.embedder, profile=profile))
+        return cls(extractor, profile, rounded(-math.log(fmr)))
 
     def main_face(self, source: Source) -> MainFace:
         try:
