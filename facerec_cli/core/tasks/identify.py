@@ -208,9 +208,7 @@ class Search:
             extraction = Extraction() if frames or source.is_live else self._extraction
             pixels = searcher.fitted.reads_pixels
             extracted = extraction.video(source, extractor, every, self.workers, pixels)
-            yield from appearances(
-                source, extracted, Tracker(self._model, extractor, frames), every
-            )
+            yield from appearances(source, extracted, Tracker(self._model, frames), every)
 
     def enrolled(self, name: str) -> str:
         """The name as the model spells it. A typing error must not pass for an absent person."""

@@ -1,7 +1,6 @@
 """Follow faces from frame to frame, so that one appearance of a person is one search."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -12,7 +11,6 @@ from ..deferred import cv2
 from ..inputs.images import Picture, rgb
 from ..linalg import unit
 from ..methods.auto.method import mean_embedding
-from ..vision.extractor import FaceExtractor
 from ..vision.sample import SURE, Extracted, FaceSample
 from .following import FollowedModel
 from .searcher import Searcher
@@ -94,11 +92,11 @@ class Track:
 class Tracker:
     """The tracks of one video, in the order in which they begin. The caller removes ended ones.
 
-    `extractor` is the one that gives the frames' faces. With `keeps_frames`, tracks have a `frame`.
+    With `keeps_frames`, tracks have a `frame`.
     """
 
-    def __init__(self, model: FollowedModel, extractor: FaceExtractor, keeps_frames: bool) -> None:
-        self._model, self._extractor, self._keeps_frames = model, extractor, keeps_frames
+    def __init__(self, model: FollowedModel, keeps_frames: bool) -> None:
+        self._model, self._keeps_frames = model, keeps_frames
         self.searcher = model.current()  # the one that gave the tracks' scores
         self.tracks: list[Track] = []
 
@@ -138,21 +136,19 @@ class Tracker:
         if searcher is not self.searcher:
             for track in self.tracks:
                 time, size, face, *_ = track.clearest
-                track.restart(*self._observe(searcher, time, size, [face], stale=True))
+                track.restart(*self._observe(searcher, time, size, [face]))
             self.searcher = searcher
 
     def _observe_in(self, frame: Extracted, searcher: Searcher) -> list[Observation]:
         self._adopt(searcher)
-        stale = searcher.extractor.embedder is not self._extractor.embedder
-        return self._observe(searcher, frame.time or 0.0, frame.size, frame.faces, stale)
+        return self._observe(searcher, frame.time or 0.0, frame.size, frame.faces)
 
     @staticmethod
     def _observe(
-        searcher: Searcher, time: float, size: Size, faces: list[FaceSample], stale: bool
+        searcher: Searcher, time: float, size: Size, faces: list[FaceSample]
     ) -> list[Observation]:
-        """`stale` faces may have been embedded by another network than the searcher's."""
         extractor = searcher.extractor
-        faces = [extractor.embed(replace(f, embedding=None) if stale else f) for f in faces]
+        faces = list(map(extractor.embed, faces))  # again, only if the network has changed
         return [
             Observation(
                 time,
