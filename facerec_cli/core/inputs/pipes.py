@@ -11,6 +11,7 @@ CHUNK = 2**16
 LATE = 0.5  # seconds behind the camera, from which only one frame is searched in each `THINNED`
 THINNED = 1.0  # seconds; so after a short delay, nobody who stayed that long is missed
 HOPELESS = 3.0  # seconds behind, from which those are dropped too
+CAUGHT_UP = 0.1  # seconds of waiting for a frame, which no backlog would allow
 LONGEST_DROP = 1.0  # seconds spent dropping, after which a frame is searched however late
 
 
@@ -70,8 +71,12 @@ class Pace:
         then, last_moment, last_waited = self._last or (now, moment, waited)
         if math.isfinite(self._searched):  # the first search is slow once, as it loads things
             self._last = now, moment, waited
-        behind = self._behind + (now - then) - (moment - last_moment)
+        # What piled up before the first frame cannot be seen, so drop more than seems needed.
+        gained = (moment - last_moment) * (1 if last_moment == self._searched else 0.5)
+        behind = self._behind + (now - then) - gained
         self._behind = math.copysign(max(0, abs(behind) - (waited - last_waited)), behind)
+        if waited - last_waited > CAUGHT_UP:
+            self._behind = min(self._behind, 0)
         late = self._behind > (LATE if moment - self._searched < THINNED else HOPELESS)
         if late and now - self._dropping_since < LONGEST_DROP:
             self._dropping_since = min(self._dropping_since, now)

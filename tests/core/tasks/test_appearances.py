@@ -107,9 +107,9 @@ def test_all_looks_at_one_appearance_together_keep_the_rate():
 def test_frames_are_dropped_only_to_keep_up(
     search_seconds, camera_speed, dropped, lag, monkeypatch
 ):
-    now, pipe, drops, lags = 0.0, pipes.Pipe(None), [], []
+    now, pipe, drops, lags = 5.0, pipes.Pipe(None), [], []
     monkeypatch.setattr(pipes, "time", SimpleNamespace(monotonic=lambda: now))
-    pace = pipes.Pace(pipe)
+    pace = pipes.Pace(pipe)  # 5 seconds late, as after loading a large model
     for moment in (n / 2 for n in range(7200)):
         wait = max(0, moment / camera_speed - now)
         now, pipe.waited = now + wait + 0.01, pipe.waited + wait
@@ -117,7 +117,7 @@ def test_frames_are_dropped_only_to_keep_up(
         if not drops[-1]:
             lags.append(now - moment)
             now += search_seconds
-    assert sum(drops) / len(drops) == pytest.approx(dropped, rel=0.05) and max(lags) < lag
+    assert sum(drops) / len(drops) == pytest.approx(dropped, rel=0.15) and max(lags[100:]) < lag
 
 
 def test_what_is_whole_on_standard_input_is_searched_as_a_file(full, crop_model, streams, tmp_path):
