@@ -12,7 +12,7 @@ from pathlib import Path
 
 from facerec_cli.core.vision.profile import SHIPPED
 
-from . import fit_margin
+from . import fit_fusion, fit_margin
 from .populations import photo_faces, sface_profile
 
 
@@ -23,6 +23,6 @@ def profile(scratch):
 
 
 if __name__ == "__main__":
-    parts = {"profile": profile, "margin": lambda _: fit_margin.refit()}
+    parts = {"profile": profile, "fusion": fit_fusion.refit, "margin": lambda _: fit_margin.refit()}
     for part in sys.argv[2:] or parts:
         parts[part](Path(sys.argv[1]))

@@ -6,80 +6,83 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from ..core.scoring.decision import Record
-from ..core.tasks.explain import Explanation
+from ..core.tasks.explain import PANELS, Explanation, Panel
 from .drawing import AMBER, FAINT, GREEN, INK, font, image_of
 from .text import printable
 
-PANEL, GAP, LINE = (168, 200), 20, 24
-CAPTIONS = ("probe", "reconstruction", "residual", "set aside as covered", "nearest photo")
-COMPONENT_COLUMNS = (0, 188, 376, 752)  # left edges
+PANEL, GAP, LINE, TOP = (168, 200), 20, 24, 84
+STEP = PANEL[0] + GAP
+WIDTH = GAP + PANELS * STEP
+TINT = (200, 30, 30)
 
 
 def sheet(record: Record, why: Explanation) -> Image.Image:
-    width, top = GAP + len(CAPTIONS) * (PANEL[0] + GAP), 84
-    below = top + PANEL[1] + 2 * LINE + GAP
-    image = Image.new(
-        "RGB", (width, below + (len(why.components) + bool(why.components)) * LINE + GAP), "white"
-    )
+    """The answer, then the pictures, then a row for each component."""
+    below = TOP + PANEL[1] + 2 * LINE + GAP
+    rows = len(why.components) + bool(why.components)
+    image = Image.new("RGB", (WIDTH, below + rows * LINE + GAP), "white")
     draw = ImageDraw.Draw(image)
 
     def write(
         x: float, y: float, text: str, size: int = 15, colour: str = INK, room: float = 0
     ) -> None:
         text = printable(text)[:200]
-        while len(text) > 2 and font(size).getlength(text) > (room or width - x - GAP):
+        while len(text) > 2 and font(size).getlength(text) > (room or WIDTH - x - GAP):
             text = text[:-2] + "…"
         draw.text((x, y), text, colour, font(size))
 
     best = record.candidates[0].person
-    title = record.person or f"unknown; the closest is {best}"
-    write(GAP, 16, title, 24, GREEN if record.person else AMBER)
-    bar = "" if record.threshold is None else f", threshold {record.threshold:.2f}"
     write(
         GAP,
-        52,
-        f"{record.method}: score {record.score:.2f}{bar}  ·  {Path(record.image).name}",
-        colour=FAINT,
+        16,
+        record.person or f"unknown; the closest is {best}",
+        24,
+        GREEN if record.person else AMBER,
+    )
+    write(
+        GAP, 52, f"{record.method}: {_reason(record)}  ·  {Path(record.image).name}", colour=FAINT
     )
 
-    for number, (caption, panel) in enumerate(zip(CAPTIONS, _panels(why), strict=True)):
-        left = GAP + number * (PANEL[0] + GAP)
-        zoom = min(PANEL[0] / panel.width, PANEL[1] / panel.height)
-        size = round(zoom * panel.width), round(zoom * panel.height)
-        image.paste(panel.resize(size, Image.Resampling.BICUBIC), (left, top + PANEL[1] - size[1]))
-        write(left, top + PANEL[1] + 6, caption)
-    write(left, top + PANEL[1] + 4 + LINE, Path(why.nearest_path).name, 13, FAINT)
+    gain = 255 / max(float(np.percentile(why.panels[0].pixels, 99.5)), 16)  # for a dark face
+    for number, panel in enumerate(why.panels):
+        left, picture = GAP + number * STEP, _picture(panel, 1.0 if panel.note else gain)
+        image.paste(picture, (left, TOP + PANEL[1] - picture.height))
+        write(left, TOP + PANEL[1] + 6, panel.caption, room=STEP - 4)
+        write(left, TOP + PANEL[1] + 4 + LINE, panel.note, 13, FAINT, room=PANEL[0])
 
-    if why.components:
-        headings = (
-            "component",
-            "its best person",
-            f"deviations above the others for {best}",
-            "weight",
-        )
-        for left, heading in zip(COMPONENT_COLUMNS, headings, strict=True):
-            write(GAP + left, below, heading, 13, FAINT, room=360)
+    headings = ("component", "its best person", f"what it adds to the score of {best}")
+    for column, heading in enumerate(headings if why.components else ()):
+        write(GAP + column * STEP, below, heading, 13, FAINT)
     for row, view in enumerate(why.components, 1):
-        y = below + row * LINE
-        cells = (
-            view.component,
-            view.best_person,
-            f"{view.z_score:+.1f}",
-            f"{view.weight:.0%}",
-        )
-        for left, cell in zip(COMPONENT_COLUMNS, cells, strict=True):
-            write(GAP + left, y, cell, room=PANEL[0])
-        start, length = GAP + COMPONENT_COLUMNS[2] + 56, 20 * min(max(view.z_score, 0), 15)
-        draw.rectangle(
-            (start, y + 3, start + length, y + 15), GREEN if view.best_person == best else AMBER
-        )
+        y, start = below + row * LINE, GAP + 2 * STEP + 64
+        for column, cell in enumerate((view.component, view.best_person, f"{view.nats:+.1f}")):
+            write(GAP + column * STEP, y, cell, room=PANEL[0])
+        if view.remark:
+            write(start, y + 2, view.remark, 13)
+        else:
+            colour = GREEN if view.best_person == best else AMBER
+            draw.rectangle((start, y + 3, start + 16 * min(max(view.nats, 0), 30), y + 15), colour)
     return image
 
 
-def _panels(why: Explanation) -> list[Image.Image]:
-    gain = 255 / max(float(np.percentile(why.probe, 99.5)), 16)  # a dark face must be visible too
-    probe, rebuilt = gain * why.probe, gain * why.reconstruction
-    tinted = np.where(
-        why.covered[..., None], 0.45 * probe[..., None] + (140, 20, 20), probe[..., None]
-    )
-    return [image_of(x) for x in (probe, rebuilt, 2 * np.abs(probe - rebuilt), tinted, why.nearest)]
+def _reason(record: Record) -> str:
+    text = f"score {record.score:.2f}"
+    if record.threshold is None or record.score is None:
+        return text
+    text += f", threshold {record.threshold:.2f}"
+    if record.person or record.score < record.threshold:
+        return text
+    if len(record.candidates) > 1 and record.candidates[1].score >= record.threshold:
+        return f"{text}, but too close to {record.candidates[1].person}"
+    return f"{text}, but a better face has that name"
+
+
+def _picture(panel: Panel, gain: float) -> Image.Image:
+    picture = image_of(gain * panel.pixels)
+    zoom = min(PANEL[0] / picture.width, PANEL[1] / picture.height)
+    size = round(zoom * picture.width), round(zoom * picture.height)
+    picture = picture.resize(size, Image.Resampling.BICUBIC)
+    if panel.marked is not None:
+        mask = image_of(150 * panel.marked).convert("L").resize(size, Image.Resampling.NEAREST)
+        picture.paste(TINT, mask=mask)
+    return picture

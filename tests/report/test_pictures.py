@@ -54,13 +54,32 @@ def test_copies_keep_the_folders_of_their_inputs(plain, plain_model, tmp_path):
     assert copies == {"2019/ski/a.jpg", "2020/a.jpg", str(tmp_path / "beside/a.jpg")[1:]}
 
 
+def explained(model, probe, person, method="auto"):
+    with core.Search(model, method, main_only=True) as search:
+        (answer,) = search.answers([probe])
+        why = explain(search.searcher, answer.faces[0], search.album(person))
+    return {panel.caption: panel for panel in why.panels}, why.components, answer.records[0]
+
+
 def test_an_explanation_finds_the_cover(plain_model, tmp_path):
     pixels = np.array(Image.open(FACE))
-    pixels[80:] = 10
+    pixels[84:] = 10
     Image.fromarray(pixels).save(tmp_path / "scarf.png")
-    search = core.Search(plain_model)
-    (answer,) = search.answers([tmp_path])
-    why = explain(search.searcher, answer.faces[0], search.album("s6"))
-    assert why.covered[62:].mean() > 0.6 and why.covered[:50].mean() < 0.1
-    assert why.reconstruction[62:].mean() > 80
-    assert [view.component for view in why.components] == ["texture", "gradients", "pixels"]
+    panels, _, _ = explained(plain_model, tmp_path / "scarf.png", "s6", "tlrc")
+    covered = panels["set aside as covered"].marked
+    assert covered[24:].mean() > 0.6 and covered[:18].mean() < 0.1
+    assert panels["reconstruction"].pixels[24:].mean() > 80
+
+    panels, components, _ = explained(plain_model, tmp_path / "scarf.png", "s6")
+    poor = panels["blocks that fit poorly"].marked
+    assert poor[7].min() > 0.9 and poor[:6].mean() < 0.4
+    assert [view.component for view in components] == ["texture", "gradients", "pixels"]
+
+
+def test_on_photos_only_the_network_is_shown(full, photo_model, subject, tmp_path, monkeypatch):
+    monkeypatch.setenv("FACEREC_WEIGHTS", full.environment["FACEREC_WEIGHTS"])
+    panels, (view,), record = explained(photo_model, subject[1], subject[0])
+    assert all(caption == "probe" or caption.startswith("cosine") for caption in panels)
+    assert round(view.nats, 2) == record.score and "relatives" in view.remark
+    full("identify", subject[1], "-m", photo_model, "--explain", tmp_path, "--faces=main")
+    assert len(list(tmp_path.glob("*.png"))) == 1

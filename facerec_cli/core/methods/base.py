@@ -48,9 +48,9 @@ class ComponentView(NamedTuple):
     """What one component of a fusion made of a face."""
 
     component: str
-    best_person: str
-    z_score: float  # of the fusion's best person, in deviations above the others
-    weight: float  # its share of the vote
+    best_person: str  # by its own scores
+    nats: float  # what it adds to the score of the fusion's best person
+    remark: str = ""
 
 
 def no_components(raw: object, people: list[str]) -> list[ComponentView]:
@@ -71,6 +71,7 @@ class FittedMethod(Generic[Raw]):
     components: Callable[[Raw, list[str]], list[ComponentView]] = no_components  # of one face
     reads_pixels: bool = True  # of the faces; an index keeps them only for a method that does
     caveat: str = ""  # why it will name few people or none, in words that follow its name
+    stages: Sequence[tuple[Any, Any]] = ()  # features and the classifier that saw them unprojected
 
     def score(self, faces: Sequence[FaceSample]) -> Array:
         """Faces x people. A stranger scores above s against a person about once in eˢ times."""

@@ -88,5 +88,9 @@ def _compare(cosines: CosineScorer, faces: Sequence[FaceSample]) -> Cosines:
 
 
 def _components(cosines: CosineScorer, raw: Cosines, people: list[str]) -> list[ComponentView]:
-    z: Array = cosines.normalise(raw)[0]
-    return [ComponentView("network", people[z.argmax()], float(z.max()), 1.0)]
+    nats: Array = cosines.calibrate(raw)[0]
+    best = int(nats.argmax())
+    cosine = raw.extras[0, cosines.owners == best].max(initial=raw.means[0, best])
+    usual, floor = cosines.bars(raw, best)
+    remark = f"cosine {cosine:.2f}; ruling out strangers takes {usual:.2f}, relatives {floor:.2f}"
+    return [ComponentView("network", people[best], float(nats[best]), remark)]

@@ -119,7 +119,10 @@ class Recipe:
         compare = partial(self._compare, state.arrays, gallery.alignment)
         margin = MarginCalibrator(measured, width, tail.narrowing)
         caveat = self._caveat(gallery, margin)
-        return FittedMethod(compare, margin.calibrate, margin.threshold, caveat=caveat)
+        stages = [] if self.projection else [(self.features, self.classifier)]
+        return FittedMethod(
+            compare, margin.calibrate, margin.threshold, caveat=caveat, stages=stages
+        )
 
     def _caveat(self, gallery: Gallery, margin: MarginCalibrator) -> str:
         if not margin.has_unit:

@@ -91,13 +91,16 @@ class CosineScorer(NamedTuple):
         probes = Centroids.of_faces(embeddings, self.profile)
         return Cosines(probes, *(probes.vectors @ c.vectors.T for c in (self.means, self.extras)))
 
-    def normalise(self, raw: Cosines, household: bool = True) -> Array:
-        """Probes x people: deviations above what impostors score, at the person's best centroid."""
-        shift = cohort_shift(raw.means, self.profile)
-        z = self._deviations(raw.probes, self.means, raw.means, shift, household)
+    def normalise(self, raw: Cosines, guarded: bool = True) -> Array:
+        """Probes x people: deviations above what impostors score, at the person's best centroid.
+
+        If `guarded`, they allow for the probe's cohort and for relatives.
+        """
+        shift = cohort_shift(raw.means, self.profile) * guarded
+        z = self._deviations(raw.probes, self.means, raw.means, shift, guarded)
         if len(self.owners):
             extra = self._deviations(
-                raw.probes, self.extras, raw.extras, shift[:, self.owners], household
+                raw.probes, self.extras, raw.extras, shift[:, self.owners], guarded
             )
             # Each further centroid is a further chance for an impostor, so it must be rarer.
             chances = 2 * np.bincount(self.owners)[self.owners]
@@ -118,12 +121,22 @@ class CosineScorer(NamedTuple):
         z = self._deviations(probes, theirs, probes.vectors @ theirs.vectors.T, np.zeros(1), True)
         return nats_of(z.max(axis=1))
 
+    def bars(self, raw: Cosines, person: int) -> tuple[float, float]:
+        """The cosines that the first probe must reach at 1%, to be no stranger or relative."""
+        count, theirs = len(self.means.lengths), self.means.pick(slice(person, person + 1))
+        centre = impostor_means(raw.probes, theirs, self.profile)[0, 0]
+        centre += cohort_shift(raw.means, self.profile)[0, person]
+        usual = centre + self.profile.impostors.deviation * deviations_of(
+            np.log(count / USUAL_FPIR)
+        )
+        return float(usual), float(household_floors(raw.probes, theirs, count, self.profile)[0, 0])
+
     def _deviations(
-        self, probes: Centroids, people: Centroids, cosines: Array, shift: Array, household: bool
+        self, probes: Centroids, people: Centroids, cosines: Array, shift: Array, guarded: bool
     ) -> Array:
         count, deviation = len(self.means.lengths), self.profile.impostors.deviation
         z = (cosines - impostor_means(probes, people, self.profile) - shift) / deviation
-        if not household:
+        if not guarded:
             return z
         above_floor = (cosines - household_floors(probes, people, count, self.profile)) / deviation
         return np.minimum(z, above_floor + deviations_of(np.log(count / USUAL_FPIR)))

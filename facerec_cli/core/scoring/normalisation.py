@@ -1,36 +1,28 @@
-"""Make raw scores comparable between probes and between people.
-
-T-norm compares each score with the same probe's scores for the other people: its cohort. The result
-is in nats: a given stranger scores above s against a given person about once in eˢ times.
-"""
+"""Put raw scores on common scales: deviations above a cohort, and nats."""
 
 import math
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Array
 
-
-class ImpostorPrior(NamedTuple):
-    """What strangers score, known beforehand, and how many people in a cohort each is worth."""
-
-    mean: float
-    deviation: float
-    mean_weight: float
-    deviation_weight: float
+DEVIATION_PRIOR = 2  # how many people of a cohort the usual deviation is worth
 
 
-def cohort(scores: Array, prior: ImpostorPrior) -> tuple[Array, Array]:
-    """For each probe, the mean and deviation of its scores for everyone but the best person."""
-    others = scores.shape[1] - 1
-    best = scores.max(axis=1, keepdims=True)
-    total = scores.sum(axis=1, keepdims=True, dtype=float) - best
-    mean = (total + prior.mean_weight * prior.mean) / (others + prior.mean_weight)
-    spread = ((scores - mean) ** 2).sum(axis=1, keepdims=True) - (best - mean) ** 2
-    spread = np.maximum(spread, 1e-12) + prior.deviation_weight * prior.deviation**2
-    return mean, np.sqrt(spread / (max(others - 1, 0) + prior.deviation_weight))
+def t_norm(scores: Array, cohort: Array | None = None) -> tuple[Array, Array]:
+    """Compare probes x people `scores`, whose usual deviation is 1, with each probe's cohort.
+
+    That is its scores for the other people, unless a `cohort` is given. Returns each score's lead
+    over the cohort's mean, and that lead in the cohort's own deviations. Alone, both are 0.
+    """
+    pool, own = (scores, 1) if cohort is None else (cohort, 0)
+    count = pool.shape[1] - own
+    total, squares = ((pool**n).sum(axis=1, keepdims=True) - own * scores**n for n in (1, 2))
+    mean = total / max(count, 1)
+    spread = np.maximum(squares - total * mean, 0) + DEVIATION_PRIOR
+    lead = (scores - mean) * count / (count + 1)
+    return lead, lead / np.sqrt(spread / (max(count - 1, 0) + DEVIATION_PRIOR))
 
 
 def nats_of(z: Array) -> Array:

@@ -1,5 +1,7 @@
-"""Why a face got its answer: what the best person's photos can and cannot account for."""
+"""Why a face got its answer: pictures of what took part in the decision, and of nothing else."""
 
+from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -8,48 +10,93 @@ from ..arrays import Array
 from ..linalg import unit_samples
 from ..methods.auto.method import mean_embedding
 from ..methods.base import ComponentView
+from ..methods.classifiers.huber import Huber
+from ..methods.classifiers.lrc import Regression
+from ..methods.classifiers.modular import Modular
 from ..methods.classifiers.trimmed import Trimmed
 from ..methods.classifiers.weighted import refitter
-from ..methods.features.pixels import grey_views
-from ..methods.features.texture import blur
+from ..methods.features.pixels import GreyFeatures, Pixels, grey_views
+from ..methods.features.texture import Texture, blur
+from ..methods.stages import Classifier
+from ..vision.alignment import Alignment
 from ..vision.sample import FaceSample
 from .searcher import Searcher
 
-HEIGHT = 80
+HEIGHT = 160
+PANELS = 5
+MOST_PHOTOS = 256  # of the best person, for the regressions
 COVER_SHARE = 0.55  # of a pixel's surroundings that must be outliers, for it to count as covered
 
 
+class Panel(NamedTuple):
+    caption: str
+    pixels: Array  # from 0 to 255
+    note: str = ""
+    marked: Array | None = None  # from 0 to 1, at any size: where to tint it
+
+
 class Explanation(NamedTuple):
-    probe: Array
-    reconstruction: Array
-    covered: Array
-    nearest: Array
-    nearest_path: str
+    panels: list[Panel]
     components: list[ComponentView]
 
 
 def explain(searcher: Searcher, face: FaceSample, album: dict[str, FaceSample]) -> Explanation:
     """`album` holds the best person's faces, by path."""
-    alignment, paths = searcher.extractor.alignment, list(album)
-    size = alignment.size_at(HEIGHT)
-    probe, photos = (
-        grey_views([face], alignment, size),
-        grey_views(list(album.values()), alignment, size),
-    )
+    extractor, fitted = searcher.extractor, searcher.fitted
+    alignment, profile = extractor.alignment, extractor.profile
+    size, faces = alignment.size_at(HEIGHT), [extractor.embed(each) for each in album.values()]
+    panels = [Panel("probe", alignment.view(face, size))]
+    for features, classifier in fitted.stages:
+        if isinstance(features, GreyFeatures):
+            some = faces[:: -(-len(faces) // MOST_PHOTOS)]
+            panels += _fit_panels(features, classifier, face, some, alignment)
 
-    trimmed, y = Trimmed(), unit_samples(probe).reshape(1, -1)
-    errors = trimmed.residuals(refitter(trimmed.fit([photos])["basis"], y), y, size)[0]
-    trimmed_away = ~trimmed.pure(errors).reshape(size)
-    faces = (searcher.extractor.embed(each) for each in (face, *album.values()))
-    embeddings = np.array(
-        [mean_embedding([f], alignment, searcher.extractor.profile)[0] for f in faces]
-    )
-    nearest = int((embeddings[1:] @ embeddings[0]).argmax())
-    return Explanation(
-        probe[0],
-        probe[0] - errors.reshape(size) * np.linalg.norm(probe),
-        blur(trimmed_away.astype(np.float32), 2.5) > COVER_SHARE,
-        alignment.view(album[paths[nearest]], alignment.size_at(2 * HEIGHT)),
-        paths[nearest],
-        searcher.fitted.components(searcher.fitted.compare([face]), searcher.people),
-    )
+    probe, *photos = (mean_embedding([each], alignment, profile) for each in (face, *faces))
+    cosines, paths = np.array(photos) @ probe, list(album)
+    for n in np.argsort(-cosines)[: max(1, PANELS - len(panels))].tolist():
+        caption = f"cosine {cosines[n]:.2f}" if profile else "their photo"
+        panels.append(Panel(caption, alignment.view(faces[n], size), Path(paths[n]).name))
+    return Explanation(panels, fitted.components(fitted.compare([face]), searcher.people))
+
+
+def _fit_panels(
+    features: GreyFeatures,
+    classifier: Classifier,
+    face: FaceSample,
+    album: list[FaceSample],
+    alignment: Alignment,
+) -> Iterator[Panel]:
+    """What this regression made of the face, where that can be drawn."""
+    probe, photos = (grey_views(each, alignment, features.size) for each in ([face], album))
+    shown = grey_views([face], alignment, alignment.size_at(HEIGHT))[0]
+    if (
+        isinstance(classifier, Modular)
+        and classifier.span == 1
+        and isinstance(features, Pixels | Texture)
+    ):
+        state = classifier.fit([features.describe_album({}, photos)])
+        shares = classifier.explained(state, features.describe({}, probe))[0].reshape(
+            classifier.grid
+        )
+        poor = np.clip(1 - 2 * shares / max(float(shares.max()), 1e-6), 0, 1)
+        yield Panel("blocks that fit poorly", shown, marked=poor)
+    elif isinstance(features, Pixels) and isinstance(classifier, Regression | Huber | Trimmed):
+        described = features.describe({}, probe)
+        y, basis = (
+            unit_samples(described).reshape(1, -1),
+            classifier.fit([features.describe({}, photos)])["basis"],
+        )
+        if isinstance(classifier, Trimmed):
+            errors = classifier.residuals(refitter(basis, y), y, features.size)[0]
+        elif isinstance(classifier, Huber):
+            errors = classifier.residuals(refitter(basis, y), y)
+        else:
+            errors = y - y @ basis[0].T @ basis[0]
+        level = probe.mean() * (features.norm == "zero-mean")
+        residual = errors.reshape(features.size) * np.linalg.norm(probe - level)
+        yield Panel("reconstruction", probe[0] - residual)
+        yield Panel("residual", 2 * np.abs(residual))
+        if isinstance(classifier, Trimmed):
+            trimmed = (~classifier.pure(errors)).reshape(features.size).astype(np.float32)
+            covered = blur(trimmed, features.size.height / 32) > COVER_SHARE
+            yield Panel("set aside as covered", shown, marked=1.0 * covered)

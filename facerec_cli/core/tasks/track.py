@@ -154,7 +154,7 @@ class Tracker:
                 time,
                 size,
                 face,
-                mean_embedding([face], extractor.alignment, extractor.profile)[0],
+                mean_embedding([face], extractor.alignment, extractor.profile),
                 scores,
                 None if searcher.policy.closed_set else searcher.record("", face, scores).person,
             )

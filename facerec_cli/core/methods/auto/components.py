@@ -15,8 +15,8 @@ from ...vision.sample import FaceSample
 from ..classifiers.lrc import Regression
 from ..classifiers.modular import Modular
 from ..features.gradients import Gradients
-from ..features.pixels import GreyFeatures, Pixels
-from ..features.texture import Texture, sharpness
+from ..features.pixels import GreyFeatures, Pixels, grey_views
+from ..features.texture import Texture
 from ..stages import Classifier
 
 PORTRAIT = Size(64, 56)
@@ -69,18 +69,24 @@ def fit_person(portraits: Array) -> Arrays:
     return {**halved, "thumbnails": thumbnails}
 
 
-def mean_gradients(portraits: Array) -> tuple[Array, Array]:
-    """Without the network: the direction of some faces' gradients, and their quality.
+def portraits(faces: Sequence[FaceSample], alignment: Alignment) -> Array:
+    """Faces x height x width: the grey images that the regressions start from."""
+    return grey_views(faces, alignment, PORTRAIT)
 
-    That is their sharpness, how much they look like any face, and the share that is blank.
-    """
+
+def _gradients(portraits: Array) -> Array:
     features = COMPONENTS["gradients"].features
-    plain = features.describe({}, resized(portraits, features.size))
-    kept = _distinctive(plain)
-    cells = portraits.reshape(len(portraits), 8, 8, -1, 8).std(axis=(2, 4))
-    sharp = np.mean([sharpness(portrait) for portrait in portraits])
-    quality = [sharp, np.linalg.norm(plain - kept, axis=1).mean(), np.mean(cells < 1)]
-    return unit(kept.mean(axis=0)), np.array(quality, np.float32)
+    return features.describe({}, resized(portraits, features.size))
+
+
+def mean_gradients(portraits: Array) -> Array:
+    """One unit vector for some faces, to stand in for an embedding where there is no network."""
+    return unit(_distinctive(_gradients(portraits)).mean(axis=0))
+
+
+def common_share(portraits: Array) -> Array:
+    """How much each looks like any face, from 0 to 1."""
+    return np.linalg.norm(_gradients(portraits) @ _common_gradients().T, axis=1)
 
 
 def coarse_size(face: FaceSample, alignment: Alignment) -> Size | None:
@@ -111,8 +117,9 @@ def stack(people: Sequence[Arrays]) -> Stacked:
 
 
 def score(templates: Stacked, portraits: Array) -> Arrays:
-    """Each component's raw scores: probes x people."""
-    return {
+    """Probes x people for each component. Their logs spread alike on easy and hard faces."""
+    closeness = {
         name: classifier.score(templates[name], _samples(name, features.describe, portraits))
         for name, (features, classifier) in COMPONENTS.items()
     }
+    return {name: np.log(np.maximum(x, 0) + 0.02, dtype=float) for name, x in closeness.items()}

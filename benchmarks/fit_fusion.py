@@ -1,0 +1,249 @@
+"""Choose and weigh the terms of `auto`'s score fusion, on random galleries of degraded crops."""
+
+import json
+import math
+import re
+from collections import defaultdict
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import softmax
+
+from facerec_cli.core.methods.auto.fused import NETWORK
+from facerec_cli.core.scoring.fusion import BIAS, CONSTANTS, ScoreFusion, Term, fusion_name
+
+from . import trials
+from .corpus import CONDITIONS, CROP_SETS, FOLDS
+from .trials import PROBE_CONDITIONS
+
+FITTED_ON = (
+    "ORL (AT&T Laboratories Cambridge) and Extended Yale B (Georghiades et al. 2001; Lee et al. "
+    "2005), and without a network 120 people of LFW (Huang et al. 2007) too, clean and with "
+    "facerec's degradations, by `python -m benchmarks.refit`"
+)
+TERMS = {True: 24, False: 22}  # with a network, and without
+GALLERY_SIZES = (1, 1, 2, 2, 3, 4, 5, 7, 10, 10, 16, 20, 28)
+GALLERIES = 3
+RIVALS = 4
+AIM = 0.6  # of the allowed rate, in each cell: other people will need the rest
+WORST_CELLS = 0.95
+PRICES = (0.3, 600)  # of naming a stranger, against missing someone
+USUAL_WORTH = 2.5  # of a search in a clean gallery of several people, and again if it is clean too
+RANKING = 3.0  # the weight of ranking the right person first, named or not
+
+
+class Searches(NamedTuple):
+    """Each with its closest rivals. For an enrolled person, the first of those is the right one."""
+
+    evidence: np.ndarray  # searches x rivals x evidence
+    conditions: np.ndarray  # searches x rivals x conditions
+    offset: np.ndarray  # searches x rivals: minus the threshold at 1%, or far less for padding
+    enrolled: np.ndarray
+    worth: np.ndarray
+    cell: np.ndarray  # the circumstances in which the rate must hold
+    names: tuple[list[str], list[str]]
+
+
+def sets_for(network, cache):
+    if network:
+        return [trials.load(name, cache) for name in CROP_SETS]
+    sets = [trials.load(name, cache) for name in (*CROP_SETS, "lfw")]
+    return [
+        replace(
+            s,
+            scores={k: v for k, v in s.scores.items() if k != NETWORK},
+            album_traits={k: v for k, v in s.album_traits.items() if k != "unclear"},
+        )
+        for s in sets
+    ]
+
+
+def usual_impostors(sets):
+    def usual(table):
+        return np.median(table), np.median(table.std(axis=1))
+
+    clean = [(s.scores, s.albums.condition == "clean") for s in sets]
+    found = {
+        name: np.mean([usual(scores[name][:, k]) for scores, k in clean], axis=0)
+        for name in sets[0].scores
+    }
+    return {name: tuple(pair.round(3).tolist()) for name, pair in found.items()}
+
+
+def random_searches(sets, folds, galleries, seed):
+    """Yields a set, some probes' rows, a gallery's columns, and each probe's column and cell."""
+    rng = np.random.default_rng(seed)
+    for data in sets:
+        probes, albums = data.probes, data.albums
+        usable = np.isin(probes.fold, folds)
+        pools = {c: np.flatnonzero(usable & (probes.condition == c)) for c in PROBE_CONDITIONS}
+        kinds = [*trials.ALBUMS[data.name]] * 4 + list(CONDITIONS)
+        for people, kind in [(n, kind) for n in GALLERY_SIZES for kind in kinds] * galleries:
+            allowed = np.isin(albums.fold, folds) & (albums.condition == kind)
+            if kind not in CONDITIONS and rng.random() < 0.8:
+                allowed &= albums.photos == rng.choice(albums.photos[allowed])
+            if (columns := data.gallery(allowed, people, rng)) is None:
+                continue
+            column_of, rows = np.full(probes.person.max() + 1, -1), []
+            column_of[albums.person[columns]] = np.arange(people)
+            for name in [kind] if kind in CONDITIONS else PROBE_CONDITIONS:
+                pool = pools[name]
+                known = column_of[probes.person[pool]] >= 0
+                seen = data.enrolled[np.ix_(pool, columns)].any(axis=1)
+                count = 30 if name == "clean" or kind in CONDITIONS else 10
+                # People do search for the very photos that they enrolled.
+                for part, share in ((~known, 1), (known & ~seen, 0.6), (seen, 0.06)):
+                    rows += rng.permutation(pool[part])[: round(share * count)].tolist()
+            cells = [(data.name, kind, people > 2, people > 7, c) for c in probes.condition[rows]]
+            yield data, rows, columns, column_of[probes.person[rows]], cells
+
+
+def gather(fusion, found):
+    numbers, parts = defaultdict(lambda: len(numbers)), []
+    for data, rows, columns, truth, cells in found:
+        raw, shape = data.raw(rows, columns), (len(rows), len(columns))
+        evidence = fusion.evidence(raw)
+        z = np.array([value for name, value in evidence.items() if name.endswith(" z")])
+        threat = z.max(axis=0) + 0.3 * z.sum(axis=0) + 1e3 * (np.arange(shape[1]) == truth[:, None])
+        rivals = np.argsort(-threat, axis=1)[:, np.arange(RIVALS) % shape[1]]
+        tables = [
+            np.stack([np.broadcast_to(x, shape) for x in each.values()], -1, dtype=np.float32)
+            for each in (evidence, raw.conditions)
+        ]
+        offset = -fusion.threshold(0.01, shape[1]) - 99.0 * (np.arange(RIVALS) >= shape[1])
+        usual = np.array([kind not in CONDITIONS and many for _, kind, _, many, _ in cells])
+        worth = USUAL_WORTH ** (usual * (1 + np.array([cell[-1] == "clean" for cell in cells])))
+        picked = [np.take_along_axis(table, rivals[..., None], axis=1) for table in tables]
+        parts.append(
+            [
+                *picked,
+                np.tile(offset, (len(rows), 1)),
+                truth >= 0,
+                worth,
+                [numbers[c] for c in cells],
+            ]
+        )
+    return Searches(
+        *map(np.concatenate, zip(*parts, strict=True)), (list(evidence), list(raw.conditions))
+    )
+
+
+def weigh(searches, x, start, signed, prices, steps):
+    """Softmax regression over the rivals and "unknown", from the weights at `start`."""
+    known = searches.enrolled * searches.worth
+    count = known.sum()
+    price = np.where(known, 0, prices[searches.cell])
+    scale = np.sqrt((x[::7] ** 2).mean(axis=0)) + 1e-3
+
+    def loss(scaled):
+        scores = (x @ (scaled / scale).astype(np.float32)).reshape(
+            searches.offset.shape
+        ) + searches.offset
+        chance = softmax(scores, axis=1)
+        total = scores.max(axis=1) - np.log(chance.max(axis=1))
+        named, misranked = 1 / (1 + np.exp(-total.clip(-50))), total - scores[:, 0]
+        missed = np.logaddexp(0, -scores[:, 0])
+        # The logs let hopeless probes fade, so that they do not bend the fit.
+        value = known @ (3 * np.log1p(missed / 3) + RANKING * 3 * np.log1p(misranked / 3))
+        value += price @ np.logaddexp(0, total)
+        rank = known * RANKING / (1 + misranked / 3)
+        pull = chance * (price * named + rank)[:, None]
+        pull[:, 0] -= rank + known * -np.expm1(-missed) / (1 + missed / 3)
+        return value / count, pull.ravel().astype(np.float32) @ x / scale / count
+
+    bounds = [(None if free else 0, None) for free in signed]
+    best = minimize(
+        loss, start * scale, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": steps}
+    )
+    return best.x / scale
+
+
+def fit_terms(searches, wanted):
+    """Fit every product of evidence and condition, then drop the least missed, a few at a time."""
+    evidence, conditions = (table.reshape(-1, table.shape[2]) for table in searches[:2])
+    pairs = np.array(list(np.ndindex(evidence.shape[1], conditions.shape[1])))
+    weights, prices = np.zeros(len(pairs)), np.full(searches.cell.max() + 1, 10.0)
+    weights[[e > 0 and c == 0 for e, c in pairs]] = 0.3
+    strangers = np.maximum(np.bincount(searches.cell[~searches.enrolled], minlength=len(prices)), 1)
+    settled = 0
+    while settled < 4:
+        x = np.ascontiguousarray(evidence[:, pairs[:, 0]] * conditions[:, pairs[:, 1]])
+        weights = weigh(searches, x, weights, pairs[:, 0] == 0, prices, 40)
+        scores = (x @ weights.astype(np.float32)).reshape(searches.offset.shape) + searches.offset
+        passed = (1 + np.tanh(2 * scores.max(axis=1))) / 2 * ~searches.enrolled
+        rates = np.bincount(searches.cell, passed) / strangers
+        prices = np.clip(prices * ((rates + 0.003) / (0.01 * AIM + 0.003)) ** 0.6, *PRICES)
+        if len(pairs) > wanted:
+            doubtful = (np.abs(scores) < 5).ravel()
+            kept = _least_replaceable(x[doubtful].astype(float), weights, pairs[:, 0] == 0, wanted)
+            pairs, weights = pairs[kept[0]], kept[1]
+        else:
+            settled += 1
+    names = searches.names
+    return [
+        Term(names[0][e], names[1][c], round(float(w), 3))
+        for (e, c), w in zip(pairs, weights, strict=True)
+    ]
+
+
+def _least_replaceable(x, weights, signed, wanted):
+    """Drop a quarter of the terms, each time the one for which the others can best stand in."""
+    kept = np.flatnonzero((weights != 0) | (np.arange(len(weights)) == 0))
+    gram, weights = x.T @ x / len(x) + 1e-5 * np.eye(x.shape[1]), weights[kept]
+    for _ in range(len(kept) - max(wanted, min(int(0.75 * len(kept)), 70))):
+        inverse = np.linalg.inv(gram[np.ix_(kept, kept)])
+        worst = 1 + np.argmin((weights**2 / inverse.diagonal())[1:])  # the plain bias always stays
+        weights = weights - inverse[worst] * weights[worst] / inverse[worst, worst]
+        kept, weights = np.delete(kept, worst), np.delete(weights, worst)
+        weights = np.where(signed[kept], weights, np.maximum(weights, 0))
+    return kept, weights
+
+
+def fit_thresholds(fusion, found):
+    """Move the bias, and set the slopes, so that nearly every cell keeps within its share."""
+    cells = defaultdict(list)
+    for data, rows, columns, truth, names in found:
+        excess = fusion.fuse(data.raw(rows, columns)).max(axis=1) - fusion.threshold(
+            0.01, len(columns)
+        )
+        for cell, value, column in zip(names, excess, truth, strict=True):
+            if column < 0:
+                cells[cell].append(value)
+    loose, usual, strict = (
+        np.quantile(
+            [np.quantile(x, 1 - share) for x in cells.values() if len(x) >= 500], WORST_CELLS
+        )
+        for share in (0.09, 0.01, 0.001)
+    )
+    bias, *rest = fusion.terms
+    assert bias[:2] == (BIAS, "always")
+    return fusion._replace(
+        terms=[bias._replace(weight=round(float(bias.weight - usual), 3)), *rest],
+        stricter=round(max(float(strict - usual) / math.log(10), 1.0), 3),
+        looser=round(float(usual - loose) / math.log(10), 3),
+    )
+
+
+def fit_fusion(sets, network, folds=tuple(range(FOLDS))):
+    """On the people of these folds."""
+    fusion = ScoreFusion(usual_impostors(sets), [], 1, 1)
+    searches = gather(fusion, random_searches(sets, folds, GALLERIES, seed=0))
+    fusion = fusion._replace(terms=fit_terms(searches, TERMS[network]))
+    return fit_thresholds(fusion, random_searches(sets, folds, 3 * GALLERIES, seed=1))
+
+
+def write(fusions):
+    """One term a line."""
+    text = json.dumps(
+        {"fitted_on": FITTED_ON} | {fusion_name(n): f._asdict() for n, f in fusions.items()},
+        indent=1,
+    )
+    CONSTANTS.write_text(
+        re.sub(r"\[[^][{]*]", lambda row: json.dumps(json.loads(row[0])), text) + "\n"
+    )
+
+
+def refit(cache):
+    write({network: fit_fusion(sets_for(network, cache), network) for network in (True, False)})
