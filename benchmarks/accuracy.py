@@ -1,6 +1,6 @@
 """The accuracy tables: `auto` through the installed command, beside the peers on the same folders.
 
-    python -m benchmarks.accuracy SUITES [DLIB_PYTHON]
+    python -m benchmarks.accuracy SUITES [--peers [DLIB_PYTHON]]
 
 SUITES comes from make_suites.py. DLIB_PYTHON is an interpreter that has face_recognition.
 """
@@ -13,7 +13,6 @@ from pathlib import Path
 
 import numpy as np
 
-from .corpus import HALVES, half_of
 from .timing import FACEREC, SHARED, header, output, row
 
 CLOSED = ("lfw", "phone", "orl", "yaleb")
@@ -42,9 +41,8 @@ def percent(hits):
     return f"{100 * np.mean(hits):.1f}" if len(hits) else ""
 
 
-def by_half(pairs, hit):
-    halves = ([hit(*pair) for pair in pairs if half_of(pair[0]) == half] for half in HALVES)
-    return f"**{percent([hit(*pair) for pair in pairs])}** ({', '.join(map(percent, halves))})"
+def share(pairs, hit):
+    return percent([hit(*pair) for pair in pairs])
 
 
 def ranked_first(truth, record):
@@ -87,29 +85,36 @@ def peer_rank1(python, peer, suite):
     return {folder: float(x) for folder, x in re.findall(r"/(\S+): rank-1 (\S+)", report)}
 
 
-def main(suites, scratch, dlib_python=None):
+def main(suites, scratch, with_peers=None, dlib_python=None):
     found = {name: search(suites / name, scratch) for name in dict.fromkeys(CLOSED + OPEN)}
     header("suite", "weights", "strangers named", "named rightly", "named wrongly")
     runs = [(name, "yes", found[name]) for name in OPEN]
     runs += [(name, "no", search(suites / name, scratch, weights=False)) for name in OPEN[1:]]
     for name, weights, folders in runs:
-        strangers = by_half(folders["strangers"], lambda _, record: record["person"] is not None)
+        strangers = share(folders["strangers"], lambda _, record: record["person"] is not None)
         wrong = percent([r["person"] not in (None, truth) for truth, r in folders["probes"]])
-        row(name, weights, strangers, by_half(folders["probes"], named_rightly), wrong)
+        row(name, weights, strangers, share(folders["probes"], named_rightly), wrong)
 
-    header("probes", "rank-1", "dlib", "SFace", "cv2.face", "named rightly", "SFace at 1%")
+    header("probes", "rank-1", "named rightly")
+    for name in CLOSED:
+        for folder, pairs in found[name].items():
+            if folder != "strangers":
+                row(f"{name}/{folder}", share(pairs, ranked_first), share(pairs, named_rightly))
+    if with_peers:
+        peer_table(suites, dlib_python)
+
+
+def peer_table(suites, dlib_python):
+    header("probes", "dlib", "SFace", "cv2.face", "SFace at 1%")
     for name in CLOSED:
         suite = suites / name
         script = sface_script(suite)
         dlib = peer_rank1(dlib_python, "dlib", suite) if dlib_python else {}
         kinds = ("eigen", "fisher", "lbph") if name in ("orl", "yaleb") else ()
         classic = [peer_rank1(sys.executable, kind, suite) for kind in kinds]
-        for folder in sorted(script):
-            pairs = found[name][folder]
+        for folder, (first, named) in sorted(script.items()):
             best_classic = max((each[folder] for each in classic), default="")
-            peers = dlib.get(folder, ""), script[folder][0], best_classic
-            ours = by_half(pairs, ranked_first), by_half(pairs, named_rightly)
-            row(f"{name}/{folder}", ours[0], *peers, ours[1], script[folder][1])
+            row(f"{name}/{folder}", dlib.get(folder, ""), first, best_classic, named)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,7 @@
-"""Average the faces of each population that networks tend to confuse, for `vision/trial.py`.
+"""Average the faces of each population that networks tend to confuse, for `vision/trial.py`."""
 
-python -m benchmarks.mean_faces SCRATCH
-"""
-
-import sys
 from bisect import bisect
 from collections import defaultdict
-from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -42,7 +37,7 @@ def mean_faces(faces):
     ]
 
 
-if __name__ == "__main__":
-    sets = (corpus.load(name, Path(sys.argv[1])) for name in ("fgnet", "rmfd"))
+def refit(scratch):
+    sets = (corpus.load(name, scratch) for name in ("fgnet", "rmfd"))
     sheet = np.hstack(mean_faces(face for each in sets for face in each.faces))
     Image.fromarray(sheet).save(trial.MEAN_FACES, quality=95)

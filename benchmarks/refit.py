@@ -1,8 +1,10 @@
 """Fit every constant that facerec ships, through its own code, and rewrite their files.
 
-    python -m benchmarks.refit SCRATCH [profile] [fusion] [margin]
+    python -m benchmarks.refit SCRATCH [profile] [gradients] [fusion] [margin] [mean-faces]
 
-Each file records what it was fitted on. A new profile makes stored methods stale by itself; after
+docs/accuracy.md and each JSON file record what was fitted on.
+SCRATCH keeps extracted faces and scores: empty it after a change to the code.
+ A new profile makes stored methods stale by itself; after
 any other change, raise `STATE_VERSION`.
 """
 
@@ -10,9 +12,13 @@ import json
 import sys
 from pathlib import Path
 
+import numpy as np
+
+from facerec_cli.core.linalg import span
+from facerec_cli.core.methods.auto import components
 from facerec_cli.core.vision.profile import SHIPPED
 
-from . import fit_fusion, fit_margin
+from . import corpus, fit_fusion, fit_margin, mean_faces
 from .populations import photo_faces, sface_profile
 
 
@@ -22,7 +28,27 @@ def profile(scratch):
     (SHIPPED / "sface.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
+def gradients(scratch):
+    """The directions that all faces share: the mean gradients of ORL, Yale B and LFW."""
+    features, means = components.COMPONENTS["gradients"].features, []
+    for name in (*corpus.CROP_SETS, "lfw"):
+        data = corpus.load(name, scratch)
+        clean = [face.sample for face in data.faces if face.condition == "clean"]
+        portraits = components.portraits(clean[:: len(clean) // 400], data.alignment)
+        means.append(
+            features.describe_album({}, components.resized(portraits, features.size)).mean(axis=0)
+        )
+    np.save(components.COMMON_GRADIENTS, span(np.array(means))[1])
+
+
+PARTS = {
+    "profile": profile,
+    "gradients": gradients,
+    "fusion": fit_fusion.refit,
+    "margin": lambda _: fit_margin.refit(),
+    "mean-faces": mean_faces.refit,
+}
+
 if __name__ == "__main__":
-    parts = {"profile": profile, "fusion": fit_fusion.refit, "margin": lambda _: fit_margin.refit()}
-    for part in sys.argv[2:] or parts:
-        parts[part](Path(sys.argv[1]))
+    for part in sys.argv[2:] or PARTS:
+        PARTS[part](Path(sys.argv[1]))

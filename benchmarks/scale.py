@@ -37,10 +37,11 @@ def pad(model, people):
             templates = StoredTemplates(store, "auto", roster)
             for place in range(len(before.ids), people):
                 templates[place] = templates[0]
-        padded = {name: np.resize(a, (people, *a.shape[1:])) for name, a in summaries.items()}
-        padded["mean"][len(before.ids) :] = unit(
-            rng.standard_normal((people - len(before.ids), 128))
-        )
+        padded, extra = {}, people - len(before.ids)
+        for name, array in summaries.items():
+            padded[name] = np.concatenate([array, np.resize(array, (extra, *array.shape[1:]))])
+        padded["owners"][-extra:] = range(len(before.ids), people)
+        padded["centroids.vectors"][-extra:] = unit(rng.standard_normal((extra, 128)))
         store.put_method("auto", roster, padded)
         store.put_settings(store.settings()._replace(roster_hash=roster.hash))
 

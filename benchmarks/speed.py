@@ -1,39 +1,47 @@
-"""Whole commands beside the peers, in one run on the same cores.
+"""Whole commands beside the peers, in one run on the same cores, on each runtime.
 
     python -m benchmarks.speed SUITES [DLIB_PYTHON]
 
-A peer that is a script is timed without its start-up and enrolment; facerec never is.
+A peer gets the fastest of its settings. One that is a script is timed without its start-up and
+enrolment; facerec never is.
 """
 
 import re
-import shutil
 import sys
 import tempfile
 from pathlib import Path
 
 from .timing import SHARED, facerec, header, output, row, run
 
+RUNTIMES = ("opencv", "openvino")
 NETWORK_ALONE = """
-import os, time
-os.environ.update(OPENCV_FOR_THREADS_NUM="1", OPENCV_LOG_LEVEL="OFF")
+import time
 import numpy as np
 from facerec_cli.core import Workers
-from facerec_cli.core.vision.embedder import forward
-faces = [np.zeros((112, 112, 3), np.uint8)] * 200
-list(Workers().map(forward, faces[:20]))
+from facerec_cli.core.vision.embedder import sface
+faces = [[np.zeros((112, 112, 3), np.uint8)]] * 300
+list(Workers().map(sface().embed, faces[:20]))
 start = time.perf_counter()
-list(Workers().map(forward, faces))
+list(Workers().map(sface().embed, faces))
 print((time.perf_counter() - start) / len(faces))
 """
 
 
-def compare(work, ours, count, peer, peer_seconds):
-    each = ours.seconds / count
-    times = (
-        f"{1000 * seconds:.3g} ms" if seconds < 1 else f"{seconds:.3g} s"
-        for seconds in (each, peer_seconds)
+def duration(seconds):
+    return f"{1000 * seconds:.3g} ms" if seconds < 1 else f"{seconds:.3g} s"
+
+
+def ours(*arguments, count=1, times=3):
+    """The seconds for each of `count` images, and the peak, on each runtime."""
+    costs = [facerec(*arguments, times=times, FACEREC_RUNTIME=name) for name in RUNTIMES]
+    return [(cost.seconds / count, cost.megabytes) for cost in costs]
+
+
+def compare(work, costs, peer, peer_seconds):
+    cells = (
+        f"{duration(s)}, {megabytes} MB: **{peer_seconds / s:.2f}×**" for s, megabytes in costs
     )
-    row(work, next(times), f"{ours.megabytes} MB", peer, next(times), f"{peer_seconds / each:.2f}×")
+    row(work, peer, duration(peer_seconds), *cells)
 
 
 def linked(folder, photos, flat=False):
@@ -44,93 +52,98 @@ def linked(folder, photos, flat=False):
     return folder
 
 
-def script_seconds(python, peer, gallery, probes, scratch):
-    """For a probe, by peers.py's own clock."""
+def script_seconds(gallery, probes, scratch):
+    """For a probe, by peers.py's own clock. Its OpenCV has both cores; BLAS is best on one."""
     suite = Path(tempfile.mkdtemp(dir=scratch), gallery.parent.name)
     suite.mkdir()
     (suite / "gallery").symlink_to(gallery)
     linked(suite / "probes", probes)
-    return (
-        float(re.findall(r"(\S+) ms", output(python, SHARED / "peers.py", peer, suite))[0]) / 1000
-    )
+    report = output(sys.executable, SHARED / "peers.py", "sface", suite, OPENBLAS_NUM_THREADS="1")
+    return float(re.findall(r"(\S+) ms", report)[0]) / 1000
+
+
+def face_recognition(dlib, *arguments, times=1):
+    """Its processes fight over BLAS threads unless each is held to one."""
+    command = dlib.with_name("face_recognition")
+    return run(command, *arguments, times=times, OPENBLAS_NUM_THREADS="1").seconds
 
 
 def one_probe(suites, scratch, dlib):
-    floor = run(sys.executable, "-c", "import cv2", times=21).seconds
     probe = min(suites.glob("lfw/probes/*/*"))
-    for name, people in (("phone", 24), ("lfw", 296)):
-        ours = facerec("identify", probe, "-m", scratch / name, times=21)
-        compare(f"One probe, {people} people", ours, 1, "`import cv2`, the floor", floor)
-        if dlib and people == 24:
-            known = linked(scratch / "known", suites.glob("phone/gallery/*/*1.jpg"), flat=True)
-            theirs = run(dlib.with_name("face_recognition"), known, probe, times=3).seconds
-            compare("One probe, 24 people", ours, 1, "face_recognition", theirs)
+    costs = ours("identify", probe, "-m", scratch / "phone", times=15)
+    compare(
+        "One probe",
+        costs,
+        "`import cv2`",
+        run(sys.executable, "-c", "import cv2", times=15).seconds,
+    )
+    if dlib:
+        known = linked(scratch / "known", suites.glob("phone/gallery/*/*1.jpg"), flat=True)
+        compare(
+            "One probe", costs, "face_recognition", face_recognition(dlib, known, probe, times=3)
+        )
 
 
 def photos(suites, scratch, dlib):
     probes = sorted(suites.glob("lfw/probes/*/*"))
     search = ("identify", suites / "lfw/probes", "-m", scratch / "lfw")
-    main, every = facerec(*search, "--faces=main", times=3), facerec(*search)
-    script = script_seconds(sys.executable, "sface", suites / "lfw/gallery", probes, scratch)
-    compare("lfw/probes, main faces", main, len(probes), "the SFace script", script)
-    floor = float(output(sys.executable, "-c", NETWORK_ALONE))
-    compare("lfw/probes, main faces", main, len(probes), "the network alone, the floor", floor)
-    alone = facerec(*search, "--faces=main", "--method=sface").seconds / len(probes)
-    compare("lfw/probes, main faces", main, len(probes), "`--method sface`", alone)
-    one_job = facerec(*search, "--faces=main", "--jobs=1").seconds / len(probes)
-    compare("lfw/probes, main faces", main, len(probes), "`--jobs 1`", one_job)
-    compare("lfw/probes, all faces", every, len(probes), "the SFace script", script)
+    costs = ours(*search, "--faces=main", count=len(probes), times=1)
+    compare(
+        "lfw/probes, main faces",
+        costs,
+        "the script",
+        script_seconds(suites / "lfw/gallery", probes, scratch),
+    )
+    alone = (
+        float(
+            output(
+                sys.executable,
+                "-c",
+                NETWORK_ALONE,
+                FACEREC_RUNTIME=name,
+                OPENCV_FOR_THREADS_NUM="1",
+            )
+        )
+        for name in RUNTIMES
+    )
+    row("One pass of the network alone", "", "", *map(duration, alone))
     if dlib:
         folders = linked(scratch / "one", probes[:1], True), linked(scratch / "flat", probes, True)
-        theirs = run(dlib.with_name("face_recognition"), "--cpus=2", *folders).seconds / len(probes)
-        compare("lfw/probes, all faces", every, len(probes), "`face_recognition --cpus 2`", theirs)
+        theirs = face_recognition(dlib, "--cpus=2", *folders) / len(probes)
+        compare(
+            "lfw/probes, all faces",
+            ours(*search, count=len(probes), times=1),
+            "face_recognition",
+            theirs,
+        )
 
     probes = sorted(suites.glob("phone/probes/*/*"))
-    ours = facerec("identify", suites / "phone/probes", "-m", scratch / "phone", times=5)
-    peers = [(sys.executable, "sface", "the SFace script"), (dlib, "dlib", "a dlib script")]
-    for python, peer, title in peers[: 2 if dlib else 1]:
-        theirs = script_seconds(python, peer, suites / "phone/gallery", probes[:8], scratch)
-        compare("phone/probes", ours, len(probes), title, theirs)
+    costs = ours("identify", suites / "phone/probes", "-m", scratch / "phone", count=len(probes))
+    compare(
+        "phone/probes",
+        costs,
+        "the script",
+        script_seconds(suites / "phone/gallery", probes[:12], scratch),
+    )
 
 
 def crops(suites, scratch):
     folders = sorted(set((suites / "yaleb").iterdir()) - {suites / "yaleb/gallery"})
-    probes = [photo for folder in folders for photo in sorted(folder.glob("*/*"))]
-    ours = facerec("identify", *folders, "-m", scratch / "yaleb", "--method=lrc", times=5)
+    counts = [len(list(folder.glob("*/*"))) for folder in folders]
+    costs = ours("identify", *folders, "-m", scratch / "yaleb", "--method=lrc", count=sum(counts))
     report = output(sys.executable, SHARED / "peers.py", "fisher", suites / "yaleb")
     each = map(float, re.findall(r"(\S+) ms", report))
-    total = sum(ms * len(list(f.glob("*/*"))) for ms, f in zip(each, folders, strict=True))
-    compare(
-        "`lrc` on all yaleb probes", ours, len(probes), "Fisherfaces", total / len(probes) / 1000
-    )
-
-
-def enrolling(suites, scratch):
-    model, gallery = scratch / "grown", suites / "lfw/gallery"
-    afresh = facerec("enroll", gallery, "-m", model, before=lambda: model.unlink(missing_ok=True))
-    newcomer = linked(scratch / "newcomer", sorted(suites.glob("lfw/strangers/*/*"))[:1])
-    added = facerec(
-        "enroll",
-        gallery,
-        newcomer,
-        "-m",
-        scratch / "copy",
-        times=5,
-        before=lambda: shutil.copy(model, scratch / "copy"),
-    )
-    compare("Adding one person to 296", added, 1, "enrolling afresh", afresh.seconds)
-    unchanged = facerec("enroll", gallery, "-m", model, times=5)
-    compare("An unchanged `enroll`", unchanged, 1, "enrolling afresh", afresh.seconds)
+    total = sum(ms * count for ms, count in zip(each, counts, strict=True))
+    compare("`lrc` on all yaleb probes", costs, "Fisherfaces", total / sum(counts) / 1000)
 
 
 def main(suites, scratch, dlib):
-    for name, method in (("lfw", "sface"), ("phone", "auto"), ("yaleb", "lrc")):
+    for name, method in (("lfw", "auto"), ("phone", "auto"), ("yaleb", "lrc")):
         facerec("enroll", suites / name / "gallery", "-m", scratch / name, "--method", method)
-    header("work", "facerec", "peak", "beside", "its time", "its time ÷ ours")
+    header("work", "beside", "its time", "facerec", "with `fast`")
     one_probe(suites, scratch, dlib)
     photos(suites, scratch, dlib)
     crops(suites, scratch)
-    enrolling(suites, scratch)
 
 
 if __name__ == "__main__":

@@ -21,14 +21,16 @@ class Cost(NamedTuple):
     megabytes: int
 
 
-def run(*command, times=1, before=lambda: None):
+def run(*command, times=1, before=lambda: None, **environment):
     """The median time, and the peak memory of the largest process."""
     seconds, peak = [], 0
     for _ in range(times):
         before()
         start = time.perf_counter()
         quiet = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
-        with subprocess.Popen(list(map(str, command)), env=ENVIRONMENT, **quiet) as process:
+        with subprocess.Popen(
+            list(map(str, command)), env=ENVIRONMENT | environment, **quiet
+        ) as process:
             _, status, usage = os.wait4(process.pid, 0)
         if status:
             raise SystemExit(f"failed: {command}")

@@ -19,6 +19,7 @@ from ..features.pixels import GreyFeatures, Pixels, grey_views
 from ..features.texture import Texture
 from ..stages import Classifier
 
+COMMON_GRADIENTS = Path(__file__).with_name("common_gradients.npy")
 PORTRAIT = Size(64, 56)
 THUMBNAIL = Size(48, 42)
 RANK = 12
@@ -42,7 +43,7 @@ Stacked = dict[str, Arrays]  # each component's classifier, fitted to the same p
 
 @cache
 def _common_gradients() -> Array:
-    return np.load(Path(__file__).with_name("common_gradients.npy"))
+    return np.load(COMMON_GRADIENTS)
 
 
 def _distinctive(gradients: Array) -> Array:
