@@ -32,7 +32,8 @@ def fit(gallery: Gallery, workers: Workers, earlier: State | None = None) -> Sta
     def centroids(place: int) -> Centroids:
         album = counted_faces(gallery.album(place), profile)
         faces = Centroids.of_faces(embeddings_of(album), profile)
-        return person_centroids(faces, np.array([face.forced for face in album]), profile)
+        found = person_centroids(faces, np.array([face.forced for face in album]), profile)
+        return Centroids(*(array.astype(np.float32) for array in found))  # as they are stored
 
     changed = [place for place in range(len(gallery.people)) if place not in old.unchanged]
     parts = list(workers.progress(workers.map(centroids, changed), "Fitting people", len(changed)))
@@ -46,9 +47,7 @@ def fit(gallery: Gallery, workers: Workers, earlier: State | None = None) -> Sta
     if not parts:
         return State()
     order = np.argsort(np.concatenate(owners), kind="stable")
-    stored = {
-        k: a.astype(np.float32) for k, a in Centroids.joined(parts).pick(order)._asdict().items()
-    }
+    stored = Centroids.joined(parts).pick(order)._asdict()
     return State({**nest(centroids=stored), "owners": np.concatenate(owners)[order]})
 
 
