@@ -15,7 +15,6 @@ from .table import Table
 from .terminal import complain, note, progress
 
 if TYPE_CHECKING:
-    from ..core.inputs.images import Source
     from ..core.scoring.decision import Record
     from ..core.tasks.searcher import Answer
 
@@ -134,7 +133,7 @@ def command(
     search = core.Search(main_only=faces == "main", workers=workers, notify=note, **settings)
     expected = set(map(search.enrolled, expect))
     # Each batch is answered in full before the next is waited for.
-    batches = chain([map(_standard_input, probes)], _listed(from_file, null) if from_file else ())
+    batches = chain([map(options.image, probes)], _listed(from_file, null) if from_file else ())
     folders = [folder for folder in (annotate, explain) if folder]
     answered = (
         search.answers(batch, every=every, skip=folders, frames=bool(folders)) for batch in batches
@@ -173,12 +172,6 @@ def command(
     if expected and not expected & named:
         return options.NOT_MET
     return options.SOME_UNREADABLE if "error" in statuses or (sidecars and sidecars.failed) else 0
-
-
-def _standard_input(probe: str) -> "str | Source":
-    from ..core.inputs.images import Source
-
-    return Source(probe, file=sys.stdin.buffer) if probe == "-" else probe
 
 
 def _runs(answers: Iterable["Answer"]) -> Iterator[Iterable["Answer"]]:

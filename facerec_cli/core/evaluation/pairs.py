@@ -18,8 +18,8 @@ from ..tasks.verify import USUAL_FMR, Verification, Verifier
 from .tables import located, read_lines, read_rows
 
 COLUMNS = ("a", "b", "same")
-TRUTHS = dict.fromkeys(("1", "true", "yes", "same"), True) | dict.fromkeys(
-    ("0", "false", "no", "different"), False
+TRUTHS = dict.fromkeys(("1", "1.0", "true", "yes", "same"), True) | dict.fromkeys(
+    ("0", "0.0", "false", "no", "different"), False
 )
 LFW_PAIR = re.compile(r"(\S+)\s+(\d{1,9})\s+(?:(\S+)\s+)?(\d{1,9})")
 LFW_HEADER = re.compile(r"(?:(\d{1,9})\s+)?(\d{1,9})")  # folds, and pairs of each kind in a fold
