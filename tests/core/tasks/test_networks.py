@@ -63,7 +63,7 @@ def test_a_small_gallery_answers_unknown_and_says_why(full, tmp_path):
     own = ("--network", network, "--network-input", "bgr,0..1")
     assert "calibrate" in full("enroll", make_gallery(tmp_path / "g"), "-m", model, *own).stderr
     assert full.records("info", "-m", model)[0]["input"] == "bgr,0..1"
-    done = full("identify", probe, STRANGERS / "s40/1.png", "-m", model, "--method=sface")
+    done = full("identify", probe, STRANGERS / "s40/1.png", "-m", model)
     assert "only 4 people" in done.stderr and done.stdout.count("\tunknown\t") == 2
     assert "calibrate" in full.refuses("verify", probe, probe, "--network", network)
     assert "name a gallery" in full.refuses("enroll", "-m", tmp_path / "new", *own)
