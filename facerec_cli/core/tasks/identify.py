@@ -69,7 +69,10 @@ class Search:
             self._model.close()
             raise
         if (caveat := self.searcher.fitted.caveat) and not closed_set:
-            notify(f"{self.searcher.method} {caveat}; use the method auto, or --closed-set")
+            profile = self.searcher.extractor.profile
+            if not (profile and caveat == profile.shortfall):  # which names its own remedy
+                caveat += "; use the method auto, or --closed-set"
+            notify(f"{self.searcher.method} {caveat}")
 
     @property
     def searcher(self) -> Searcher:
