@@ -72,7 +72,8 @@ class Source:
         if self.content is not None:
             return self.content
         with self.open() as file:
-            size = os.fstat(file.fileno()).st_size
+            # On macOS, a pipe's size is what has arrived so far.
+            size = os.fstat(file.fileno()).st_size if file.seekable() else 0
             if size <= MAX_BYTES and len(content := file.read(size or MAX_BYTES + 1)) <= MAX_BYTES:
                 return content
             from .containers import holds_video
