@@ -12,7 +12,7 @@ os.environ.update(
     OPENCV_FOR_THREADS_NUM="1",
     OPENCV_LOG_LEVEL="OFF",
 )
-for inherited in ("FACEREC_WEIGHTS", "FACEREC_MODEL", "FACEREC_DEBUG"):
+for inherited in ("FACEREC_WEIGHTS", "FACEREC_MODEL", "FACEREC_INDEX", "FACEREC_DEBUG"):
     os.environ.pop(inherited, None)
 
 settings.register_profile(

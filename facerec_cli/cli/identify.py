@@ -1,3 +1,5 @@
+"""`facerec identify`: search a model for each face, and pass the records to each output."""
+
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -149,8 +151,8 @@ def command(
     if not open_ended and (quiet or not sys.stdout.isatty()):
         answers = progress(answers, "Identifying", None)
 
-    table = Table(search.searcher.people)
-    write = None if quiet else table.write if form == "table" else _writer(form)
+    table = Table(search.searcher.people) if form == "table" and not quiet else None
+    write = table.write if table else None if quiet else _writer(form)
     sidecars = Sidecars() if xmp else None
     statuses, named = set(), set()
     for source, record in ((each.source, record) for each in answers for record in each.records):
@@ -164,7 +166,8 @@ def command(
             sidecars.add(record)
         if record.person in expected and source.is_live:
             break
-    table.close()
+    if table:
+        table.close()
     if sidecars and not quiet:
         note(sidecars.summary())
     if not statuses:

@@ -1,1 +1,1 @@
-"""What people look at: annotated images, explanations and the HTML report."""
+"""What people look at: annotated images, explanations, contact sheets, charts and tables."""

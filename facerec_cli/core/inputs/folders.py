@@ -35,10 +35,6 @@ def kind_in_folder(entry: os.DirEntry[str]) -> Kind | None:
     return (kind_by_name(entry.name) or kind_by_content(entry.path)) if entry.is_file() else None
 
 
-def holds_image(entry: os.DirEntry[str]) -> bool:
-    return kind_in_folder(entry) is Kind.IMAGE
-
-
 def ancestry(folder: str) -> set[str]:
     real = Path(folder).resolve()
     return {str(path) for path in (real, *real.parents)}

@@ -1,4 +1,4 @@
-"""Tell a video file that is cut off from one that merely has an odd length."""
+"""Tell whether a video file is cut off before its end."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any

@@ -1,1 +1,1 @@
-"""What the commands do: enroll, identify, track, group and explain."""
+"""What the commands do, and the steps that they share."""

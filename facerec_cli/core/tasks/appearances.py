@@ -1,4 +1,4 @@
-"""When to answer for an appearance: in a file once it ends, in a stream soon after it starts."""
+"""Decide on each track of a video: in a file once it ends, in a stream soon after it starts."""
 
 import math
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Follow faces from frame to frame, so that one appearance of a person is one search."""
+"""Join the faces of a video's frames into tracks, so that one appearance is one search."""
 
 from collections.abc import Iterable
 from functools import partial
