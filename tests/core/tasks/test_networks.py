@@ -2,11 +2,13 @@
 
 import json
 import shutil
+from contextlib import closing
 
 import numpy as np
 import pytest
 
 from facerec_cli import core
+from facerec_cli.core.storage.model import ModelStore
 from tests import networks
 from tests.helpers import PROBES, STRANGERS, make_gallery
 
@@ -67,6 +69,11 @@ def test_a_small_gallery_answers_unknown_and_says_why(full, tmp_path):
     assert "only 4 people" in done.stderr and done.stdout.count("\tunknown\t") == 2
     assert "calibrate" in full.refuses("verify", probe, probe, "--network", network)
     assert "name a gallery" in full.refuses("enroll", "-m", tmp_path / "new", *own)
+
+    with closing(ModelStore(str(model))) as store:
+        learned = store.embedder().profile.usual_length
+        core.remove(model, list(core.people(model)))
+        assert store.embedder().profile.usual_length != learned
 
 
 def test_a_calibrated_network_serves_any_gallery(full, people, disguised, tmp_path):

@@ -52,9 +52,10 @@ def with_gallery_profile(
 ) -> FaceExtractor:
     """With the profile that these people's embeddings give, for a network that has no other."""
     assert extractor.embedder
-    if not (embeddings := [embeddings_of(album) for album in albums if album]):
-        return extractor
-    profile = profile_of_gallery(embeddings, extractor.embedder.profile.mean_faces)
+    mean_faces = extractor.embedder.profile.mean_faces
+    embeddings = [embeddings_of(album) for album in albums if album]
+    # With nobody left, the earlier profile would keep what was learned from those removed.
+    profile = profile_of_gallery(embeddings or [mean_faces], mean_faces)
     return replace(extractor, embedder=replace(extractor.embedder, profile=profile))
 
 
