@@ -20,7 +20,6 @@ from .sample import CERTAIN, SURE, FaceSample
 PHOTO_SIZE = Size(88, 77)
 PHOTO_LANDMARKS = (TEMPLATE - (17.5, 22) + 0.5) / PHOTO_SIZE[::-1]
 SHAPE_TOLERANCE = 0.16  # in the log of height over width
-SMALLEST_CROP = 4
 GALLERY_FILL = 0.175  # the least spread of the crops' landmarks, as a share of their side
 # The most that aligned crops stray on average. ORL, which is loosely aligned, has 3 and 0.07.
 ROLL_SCATTER, LANDMARK_SCATTER = 5, 0.115  # degrees, and shares of the side
@@ -65,21 +64,21 @@ class Alignment:
             if geometry.size:
                 sized.append(geometry)
         if not voters:  # too dark or too small for a detector, so all there is to go by is shape
-            sized = [o for o in unseen if o.size and 8 <= min(o.size) <= max(o.size) <= 256]
+            sized = [g for g in unseen if g.size and 8 <= min(g.size) <= max(g.size) <= 256]
             voters = len(sized)
         if not sized:
             return cls()
-        size = sorted(o.size for o in sized if o.size)[len(sized) // 2]
-        alike = [o for o in sized if o.declared_crop or (o.size and _same_shape(o.size, size))]
+        size = sorted(g.size for g in sized if g.size)[len(sized) // 2]
+        alike = [g for g in sized if g.declared_crop or (g.size and _same_shape(g.size, size))]
         if 2 * len(alike) <= voters:
             return cls()
-        seen = np.array([o.landmarks for o in alike if o.landmarks is not None])
+        seen = np.array([g.landmarks for g in alike if g.landmarks is not None])
         if not len(seen):
             return cls(size, crops=True)
         median = np.round(np.median(seen, axis=0) * GRID) / GRID
         spread = np.sqrt(median.var(axis=0).sum())
         aligned = spread >= GALLERY_FILL and _are_aligned(alike, size)
-        if not (aligned or any(o.declared_crop for o in alike)):
+        if not (aligned or any(g.declared_crop for g in alike)):
             return cls()
         return cls(size, tuple(median.ravel().tolist()), crops=True)
 

@@ -26,16 +26,16 @@ WORTH_TURNING = 0.15  # and hardly ever less
 LEAST_TURNED, TURN_MARGIN = 0.8, 0.015  # a turned look must win clearly: most faces are upright
 FAIR, DOUBTED = 0.55, 0.7
 
-TINY = 28  # pixels of the picture. Enlarged from fewer, any blotch looks like a face
+BLOTCH = 28  # pixels of the picture. Enlarged from fewer, any blotch looks like a face
 # A box is a face if it reaches any row: its confidence, its side, and its confidence when close.
 ENOUGH = (
-    (0.8, 2 * TINY, 0.3),
-    (LIKELY, TINY, 0.45),
+    (0.8, 2 * BLOTCH, 0.3),
+    (LIKELY, BLOTCH, 0.45),
     (LIKELY, 0, DOUBTED),
-    (FAIR, 2 * TINY, 0.8),
+    (FAIR, 2 * BLOTCH, 0.8),
     (0, 0, SURE),
 )
-CROP_FILL, SMALL_CROP = 0.75, 256  # a tight crop: the share that its face spans, and its pixels
+TIGHT_FILL, SMALL_CROP = 0.75, 256  # of a tight crop: the share that its face spans, its pixels
 
 
 def confirm(
@@ -45,7 +45,7 @@ def confirm(
 
     The looks pass over the faces already `known`, or they would drift to a clearer neighbour.
     """
-    if box.confidence < FAIR and box.side < TINY:
+    if box.confidence < FAIR and box.side < BLOTCH:
         return None
     close_up = CloseUp(picture, detector, box, known)
     # The mirror image comes first, as its landmarks err least like those of the scan.
@@ -82,7 +82,7 @@ def _is_a_face(close_up: CloseUp, box: Detection, close: float) -> bool:
         for in_scan, side, when_close in ENOUGH
     ):
         return True
-    if box.confidence < DOUBTED or box.side < TINY:
+    if box.confidence < DOUBTED or box.side < BLOTCH:
         return False
     # A profile, or a face in shadow, may be known only with the head and shoulders in view.
     wide = (close_up.look(box, box.roll, mirror, wide=True) for mirror in (False, True))
@@ -92,7 +92,7 @@ def _is_a_face(close_up: CloseUp, box: Detection, close: float) -> bool:
 def _is_a_tight_crop(box: Detection, picture: Picture) -> bool:
     """A covered face that fills a small picture has no surroundings to help a look."""
     longest = max(picture.size)
-    return box.confidence >= FAIR and longest <= min(box.side / CROP_FILL, SMALL_CROP)
+    return box.confidence >= FAIR and longest <= min(box.side / TIGHT_FILL, SMALL_CROP)
 
 
 def _set_upright(close_up: CloseUp, box: Detection, first: Look) -> Look:

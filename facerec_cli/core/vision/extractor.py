@@ -8,7 +8,7 @@ from ..arrays import Array, Size
 from ..errors import FacerecError
 from ..inputs.images import Picture
 from . import weights
-from .alignment import SMALLEST_CROP, Alignment
+from .alignment import Alignment
 from .detectors import DETECTORS, Detection, Detector
 from .embedder import Embedder
 from .geometry import TEMPLATE, rescale, scale_of, similarity
@@ -19,6 +19,7 @@ from .views import embed_views, view_key
 
 VERSION = 3  # raise it when the same picture would give other faces or embeddings
 LARGEST_CROP = 640  # pixels on the longer side; anything larger is a photo
+SMALLEST_CROP = 4  # pixels on the shorter side
 KEPT_CROP_SIDE = 256
 CROP_FILL = 0.3  # a face that surely fills less of its image than this is in a photo
 CROP_ROLL = 35  # degrees; so is a face that is surely tilted further

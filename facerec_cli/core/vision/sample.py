@@ -51,7 +51,7 @@ class DetectedFaces(NamedTuple):
 
 
 class Extracted(NamedTuple):
-    """The faces of one page of a photo, or of one sampled frame. It says nothing of a gallery."""
+    """The faces of one page of a photo, or of one sampled frame."""
 
     size: Size  # upright
     faces: list[FaceSample]  # the main one first

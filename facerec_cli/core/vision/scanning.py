@@ -26,25 +26,25 @@ def find_faces(
 
     If `thorough`, a picture that shows no upright face is scanned again, finer and turned.
     """
-    search = _Search(picture, detector, main_only)
+    scanner = _Scanner(picture, detector, main_only)
     side = math.sqrt(math.prod(picture.size))
-    usual = search.view(min(max(0.75 * side, SMALL_SCAN), USUAL_SCAN))
+    usual = scanner.view(min(max(0.75 * side, SMALL_SCAN), USUAL_SCAN))
     scale = usual.shape[1] / picture.size.width
     views = [usual]
     if scale * side > 1.6 * SMALL_SCAN:  # a face that fills the usual scan is too large for YuNet
         size = (max(1, round(n * SMALL_SCAN / side)) for n in picture.size)
         views.append(resize(usual, Size(*size)))
-    search.scan(*views)
+    scanner.scan(*views)
 
-    crowd = sum(face.side * scale < SPECK for face in search.faces) > 1
-    if (crowd or (thorough and not search.faces)) and scale < 0.7:
-        search.scan(search.view(min(FINE_SCAN, side)))
+    crowd = sum(face.side * scale < SPECK for face in scanner.faces) > 1
+    if (crowd or (thorough and not scanner.faces)) and scale < 0.7:
+        scanner.scan(scanner.view(min(FINE_SCAN, side)))
     # If the picture itself lies on its side, its small faces are too faint until it is turned.
-    quarters = {round(face.roll / 90) % 4 for face in search.faces} or {1, 2, 3}
+    quarters = {round(face.roll / 90) % 4 for face in scanner.faces} or {1, 2, 3}
     if thorough and 0 not in quarters:
         for turns in sorted(quarters):
-            search.scan(usual, turns=turns)
-    return sorted(search.faces, key=lambda face: -prominence(face, picture))[: search.wanted]
+            scanner.scan(usual, turns=turns)
+    return sorted(scanner.faces, key=lambda face: -prominence(face, picture))[: scanner.wanted]
 
 
 def prominence(face: Detection, picture: Picture) -> float:
@@ -53,7 +53,7 @@ def prominence(face: Detection, picture: Picture) -> float:
     return face.side * face.confidence * math.exp(-8 * (x * x + y * y))
 
 
-class _Search:
+class _Scanner:
     """The faces confirmed so far in one picture."""
 
     def __init__(self, picture: Picture, detector: Detector, main_only: bool) -> None:
