@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays import Arrays, Size
-from ..vision.alignment import CropGeometry
+from ..vision.alignment import Alignment, CropGeometry
 from ..vision.sample import FaceSample
 from .migrations import PHOTOS_OF_FORMAT_1
 from .model import ModelStore, decode_name, encode_name
@@ -69,7 +69,7 @@ class Filings:
             yield from self.store.rows(f"SELECT {columns} FROM {table}")
 
     def all(self) -> list[Filing]:
-        """This and `geometries` also read a model that is not migrated yet."""
+        """This, `geometries` and `alignment` also read a model that is not migrated yet."""
         return [self._parse(row) for row in self._rows(COLUMNS)]
 
     def geometries(self) -> Iterator[tuple[int, bytes, CropGeometry]]:
@@ -79,6 +79,10 @@ class Filings:
                 yield photo, sha256, _unpack_geometry(self.store.unpack(blob, "outline"))
             elif blob is not None:
                 yield photo, sha256, CropGeometry()
+
+    def alignment(self) -> Alignment:
+        """The one that these photos call for. Copies of a photo count once."""
+        return Alignment.of({sha256: each for _, sha256, each in self.geometries()}.values())
 
     def of(self, person: int) -> list[Filing]:
         rows = self.store.run(f"SELECT {COLUMNS} FROM photos WHERE person = ?", person)

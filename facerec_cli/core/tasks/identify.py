@@ -20,6 +20,7 @@ from ..methods.lookup import one_method
 from ..parallel.threads import Workers, batched
 from ..scoring.calibration import USUAL_FPIR
 from ..scoring.decision import Policy, Record
+from ..storage.filings import Filings
 from ..storage.model import ModelStore, StoredTemplates, provenance
 from ..vision import weights
 from ..vision.embedder import sface
@@ -96,8 +97,10 @@ class Search:
             roster = store.roster()
             if not roster.ids:
                 raise FacerecError(f"{store.name} holds nobody; add people with `facerec enroll`")
-            state = None
-            if settings.fitted_with == provenance(enrolled_with) and method.spec in store.specs():
+            state, alignment = None, settings.alignment
+            if settings.fitted_with != provenance(enrolled_with):
+                alignment = Filings(store).alignment()  # an earlier release may have chosen another
+            elif method.spec in store.specs():
                 templates = StoredTemplates(store, method.spec, roster)
                 state = State(store.method(method.spec, roster), templates)
         if enrolled_with and self._detector == "auto":
@@ -105,7 +108,7 @@ class Search:
         extractor = replace(
             FaceExtractor.named(self._detector, enrolled_with),
             embedder=embedder if method.uses_network else None,
-            alignment=settings.alignment,
+            alignment=alignment,
             main_only=self._main_only,
         )
         gallery = stored_gallery(store, roster, extractor)

@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 
 from facerec_cli import core
+from facerec_cli.core.storage.model import ModelStore
+from facerec_cli.core.vision.alignment import Alignment
 from tests.helpers import GALLERY, ROOT, STRANGERS, make_gallery, scene
 
 PEOPLE = {"Ada": 2, "s10": 2, "s11": 2, "s12": 2}
@@ -44,6 +46,15 @@ def test_format_1_is_searched_as_it_is_and_migrated_by_a_write(request, tmp_path
     assert run("identify", probes[0], "-m", model, "--method=lrc", "--closed-set").stderr == ""
     run("enroll", gallery, "-m", model)
     assert set(run.people(model)) == {*PEOPLE, "s16"}
+
+
+def test_format_1_answers_alike_before_and_after_a_change_of_alignment(with_weights, tmp_path):
+    model = shutil.copy(ROOT / "tests/formats/1-crops-weights.facerec", tmp_path / "m")
+    with closing(ModelStore(str(model))) as store:  # as if that release had judged otherwise
+        store.put_settings(store.settings()._replace(alignment=Alignment()))
+    before = list(core.identify(GALLERY / "s6/5.png", model))
+    core.rename(model, "s10", "s10a")
+    assert list(core.identify(GALLERY / "s6/5.png", model)) == before
 
 
 def test_a_former_name_of_format_1_does_not_go_to_a_stranger(full, tmp_path):

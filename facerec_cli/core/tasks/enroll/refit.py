@@ -10,7 +10,6 @@ from ...parallel.threads import Workers, batched
 from ...storage.filings import Filed, Filing, Filings
 from ...storage.model import ModelStore, Roster, StoredTemplates, provenance
 from ...vision import descriptions
-from ...vision.alignment import Alignment
 from ...vision.embedder import Embedder
 from ...vision.extractor import FaceExtractor
 from ...vision.sample import FaceSample
@@ -28,7 +27,7 @@ def stored_gallery(store: ModelStore, roster: Roster, extractor: FaceExtractor) 
         if len(faces) != roster.photos[place]:
             store.refuse_if_changed()
             raise store.damaged("a face is missing")
-        return [extractor.embed(face) if face.embedding is None else face for face in faces]
+        return [extractor.embed(face) for face in faces]
 
     return Gallery(roster.names, roster.photos, album, extractor.alignment, extractor.profile)
 
@@ -47,7 +46,7 @@ def refit(
     """
     store = filings.store
     old = store.settings()
-    alignment = Alignment.of({sha256: each for _, sha256, each in filings.geometries()}.values())
+    alignment = filings.alignment()
     extractor = replace(FaceExtractor.named("none", embedder), alignment=alignment)
     if embedder and (filings.added or embedder.identity != old.embedder):
         extractor = with_best_input(extractor, map(filings.album, sorted(store.names())), workers)
