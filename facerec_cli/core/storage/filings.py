@@ -52,6 +52,7 @@ class Filed(NamedTuple):
 
 
 COLUMNS = ", ".join(Filing._fields)
+GEOMETRY_SEAL = "outline"  # as format 1 named it
 
 
 class Filings:
@@ -76,7 +77,7 @@ class Filings:
         """With the id and the hash of each photo that may show a face."""
         for photo, sha256, blob in self._rows("id, sha256, geometry"):
             if blob:
-                yield photo, sha256, _unpack_geometry(self.store.unpack(blob, "outline"))
+                yield photo, sha256, _unpack_geometry(self.store.unpack(blob, GEOMETRY_SEAL))
             elif blob is not None:
                 yield photo, sha256, CropGeometry()
 
@@ -188,7 +189,7 @@ def _pack_geometry(geometry: CropGeometry) -> bytes:
         return b""
     landmarks = np.zeros((0, 2)) if geometry.landmarks is None else geometry.landmarks
     shape = np.array([*geometry.size, geometry.declared_crop])
-    return pack({"shape": shape, "landmarks": landmarks}, "outline")
+    return pack({"shape": shape, "landmarks": landmarks}, GEOMETRY_SEAL)
 
 
 def _unpack_geometry(arrays: Arrays) -> CropGeometry:

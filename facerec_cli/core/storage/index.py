@@ -77,7 +77,7 @@ class IndexStore(Database):
     def at_paths(
         self, paths: Sequence[bytes], maker: bytes, pixels: bool
     ) -> dict[tuple[bytes, str], Scan]:
-        """The scans of these files, by path and signature. With `pixels`, those that have them."""
+        """The scans of these files, by path and signature. Their `pixels` are read if asked for."""
         rows = self.run(
             f"SELECT path, signature, {_columns(pixels)} FROM files JOIN scans USING (sha256) "
             f"WHERE path IN ({_marks(paths)}) AND maker = ?",

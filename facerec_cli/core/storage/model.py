@@ -92,7 +92,7 @@ class ModelStore(Database):
 
     def settings(self) -> Settings:
         arrays = self._arrays("SELECT arrays FROM settings", (), "settings")
-        alignment = Alignment.from_arrays(part_of(arrays, "frame"))
+        alignment = Alignment.from_arrays(part_of(arrays, "frame"))  # as format 1 named it
         salt, roster = arrays["salt"].tobytes(), arrays["roster"].tobytes()
         if "network" in arrays:  # format 1 knew only SFace, and said nothing of its methods
             embedder = sface().identity if arrays["network"] else ""
@@ -145,7 +145,7 @@ class ModelStore(Database):
     def set_name(self, person: int, name: str) -> None:
         self.run("UPDATE people SET name = ? WHERE id = ?", encode_name(name), person)
 
-    def recount(self, person: int) -> int:
+    def recount(self, person: int) -> None:
         """Count a person's different photos. With no photo at all, they are forgotten."""
         ((count, seen),) = self.run(
             "SELECT count(DISTINCT CASE WHEN skipped IS NULL THEN sha256 END), count(*) "
@@ -158,7 +158,6 @@ class ModelStore(Database):
         if not seen:
             self.run("DELETE FROM people WHERE id = ?", person)
             self.run("DELETE FROM former_names WHERE person = ?", person)
-        return count
 
     def redirect_former_names(self, person: int, heir: int) -> None:
         self.run("UPDATE former_names SET person = ? WHERE person = ?", heir, person)

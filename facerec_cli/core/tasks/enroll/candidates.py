@@ -9,13 +9,13 @@ from ...storage.filings import AS_CROP, TAGGED, Candidates, Filed, Filing
 from ...vision.alignment import Alignment
 from ...vision.extractor import FaceExtractor
 from ...vision.sample import FaceSample
-from .loader import MOST_FACES, ExtractedPhoto
+from .loader import MOST_FACES, LoadedPhoto
 from .request import Request, region_box, region_text
 
 PLAINLY_MAIN = 2.0  # times as prominent as the next face
 
 
-def filed(filing: Filing, photo: ExtractedPhoto, extractor: FaceExtractor) -> Filed:
+def filed(filing: Filing, photo: LoadedPhoto, extractor: FaceExtractor) -> Filed:
     """With every face that some gallery, or some other photos, could make the right one."""
     whole = photo.detected.whole
     found = replace(extractor, alignment=Alignment()).choose_for_gallery(photo.detected)
@@ -30,7 +30,7 @@ def filed(filing: Filing, photo: ExtractedPhoto, extractor: FaceExtractor) -> Fi
 
 
 def filed_as_told(
-    filing: Filing, photo: ExtractedPhoto, extractor: FaceExtractor, request: Request, name: str
+    filing: Filing, photo: LoadedPhoto, extractor: FaceExtractor, request: Request, name: str
 ) -> Filed:
     """As `filed`, but following a tag, `--face` and `--force`. Errors call the photo `name`."""
     filing, faces = filed(filing, photo, extractor)
@@ -63,7 +63,7 @@ def same_face(a: FaceSample, b: FaceSample) -> bool:
     return 2 * max(across, 0) * down > min(a.box[2] * a.box[3], b.box[2] * b.box[3])
 
 
-def _region_of(number: int, photo: ExtractedPhoto, extractor: FaceExtractor, name: str) -> str:
+def _region_of(number: int, photo: LoadedPhoto, extractor: FaceExtractor, name: str) -> str:
     """A number means nothing to another detector, so the model keeps where the face is."""
     from ...inputs.xmp.regions import in_shares
 
@@ -77,7 +77,7 @@ def _region_of(number: int, photo: ExtractedPhoto, extractor: FaceExtractor, nam
     return "" if face.whole else region_text(in_shares(face.box, photo.size))
 
 
-def _face_in(filing: Filing, photo: ExtractedPhoto, request: Request) -> FaceSample | None:
+def _face_in(filing: Filing, photo: LoadedPhoto, request: Request) -> FaceSample | None:
     from ...inputs.xmp.regions import Region, faces_of
 
     regions = [Region(filing.label, region_box(filing.region))]

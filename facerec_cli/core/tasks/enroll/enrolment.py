@@ -26,7 +26,7 @@ from .plan import Pending, Plan
 from .refit import refit
 from .request import Request
 from .review import Review, review
-from .storing import Storing, realign
+from .storing import Storing, redetect_landmarks
 from .summary import Enrolment
 from .transaction import change_model
 
@@ -145,7 +145,7 @@ class _Update:
                 self.filings.update(filing)
             departures.apply(self.filings)
             if summary.upgraded:
-                realign(self.filings, FaceExtractor.named("auto", self.embedder))
+                redetect_landmarks(self.filings, FaceExtractor.named("auto", self.embedder))
             storing = Storing(self.filings, plan, self.extractor)
             for photo in self.workers.progress(read, "Storing", len(read)):
                 storing.add(photo, loader.get(photo.listed.source.path))
@@ -174,15 +174,15 @@ class _Update:
         return alignment
 
     def _conclude(self, plan: Plan, filed: dict[Pending, Filing]) -> Enrolment:
-        store, summary, findings = self.store, self.summary, Review()
+        store, summary, reviewed = self.store, self.summary, Review()
         with store.reading():
             store.refuse_if_changed()
             if (embedder := store.embedder()) and embedder.profile.shortfall:
                 summary.notes.append(f"{store.name} {embedder.profile.shortfall}")
             elif embedder:
                 named = {f.person for _, f in plan.unchanged if self.request.origin == NAMED}
-                findings = review(store, self.filings.changed_people | named, embedder.profile)
-            summary.tally(self.filings, plan, filed, self.before, findings)
+                reviewed = review(store, self.filings.changed_people | named, embedder.profile)
+            summary.tally(self.filings, plan, filed, self.before, reviewed)
         if not (summary.people or summary.withdrawn):
             for path, why in (summary.skipped | summary.errors).items():
                 raise FacerecError(f"no photo gave a face to enroll; {path}: {why}")

@@ -17,6 +17,8 @@ SAMPLED_FACES = 64  # of an enrolled person
 
 
 class Likeness(NamedTuple):
+    """Compares photos that the `loader` reads with the people of a `store`."""
+
     store: ModelStore
     loader: PhotoLoader
     extractor: FaceExtractor

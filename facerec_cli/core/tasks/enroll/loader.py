@@ -24,7 +24,7 @@ from .disks import signature
 MOST_FACES = 40  # of one photo, unless the user points at another
 
 
-class ExtractedPhoto(NamedTuple):
+class LoadedPhoto(NamedTuple):
     """A gallery photo once read: its faces, as they would be stored."""
 
     sha256: bytes
@@ -44,7 +44,7 @@ class ExtractedPhoto(NamedTuple):
         return {**arrays, "sha256": np.frombuffer(self.sha256, "u1"), "size": np.array(self.size)}
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays) -> "ExtractedPhoto":
+    def from_arrays(cls, arrays: Arrays) -> "LoadedPhoto":
         names = [key.partition(".")[0] for key in arrays if key.endswith(".image")]
         faces = {name: from_arrays(part_of(arrays, name)) for name in names}
         whole = faces.pop("whole", None)
@@ -122,15 +122,15 @@ class PhotoLoader:
         for path, arrays in zip(due, shown, strict=True):
             self._cache[self._keys[path]], self._embedded_for[path] = arrays, purpose
 
-    def get(self, path: str) -> ExtractedPhoto:
+    def get(self, path: str) -> LoadedPhoto:
         # Another command may have cleared the staging folder.
         arrays = self._cache.get(self._keys[path]) or _extract(self.extractor, self._sources[path])
         if isinstance(arrays, UnreadableError):
             raise UnreadableError(f"{path}: {arrays}")
-        return ExtractedPhoto.from_arrays(arrays)
+        return LoadedPhoto.from_arrays(arrays)
 
     def _note(self, path: str, arrays: Arrays) -> None:
-        photo = ExtractedPhoto.from_arrays(arrays)
+        photo = LoadedPhoto.from_arrays(arrays)
         self.geometries[path], self.hashes[path] = photo.geometry, photo.sha256
 
 
@@ -150,11 +150,11 @@ def _extract(
     if watch:
         watch(Reading(source.path, sha256, picture, detected, *seconds))
     stored = DetectedFaces(whole and as_stored(whole), [as_stored(face) for face in cuts])
-    photo = ExtractedPhoto(sha256, picture.size, stored)
+    photo = LoadedPhoto(sha256, picture.size, stored)
     return photo.to_arrays() if whole else _embedded(extractor, photo)
 
 
-def _embedded(extractor: FaceExtractor, photo: ExtractedPhoto) -> Arrays:
+def _embedded(extractor: FaceExtractor, photo: LoadedPhoto) -> Arrays:
     whole, cuts = photo.detected
     wanted = extractor.choose_for_gallery(photo.detected)[:MOST_FACES]
     done = {face: extractor.embed(face) for face in wanted}

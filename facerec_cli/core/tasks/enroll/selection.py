@@ -220,9 +220,8 @@ def _recurring(
         mean = unit(known.mean(axis=0))
         for sha256 in photos.keys() - matched:
             support = vectors[sha256] @ mean
-            if (
-                len(known) > 2
-            ):  # two photos of that age or side outweigh the mean; one may be misfiled
+            # Two photos of that age or side outweigh the mean; one may be misfiled.
+            if len(known) > 2:
                 support = np.maximum(support, np.partition(known @ vectors[sha256].T, -2, 0)[-2])
             match(sha256, support)
     return {sha256: list(photos[sha256])[row] for sha256, row in matched.items()}

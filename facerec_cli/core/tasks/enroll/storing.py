@@ -7,7 +7,7 @@ from ...inputs.images import Picture
 from ...storage.filings import FOLDER, NAMED, Filed, Filing, Filings
 from ...vision.extractor import FaceExtractor
 from .candidates import filed_as_told, same_face
-from .loader import ExtractedPhoto
+from .loader import LoadedPhoto
 from .plan import Pending, Plan
 
 
@@ -23,7 +23,7 @@ class Storing:
             if filing.origin != FOLDER:
                 self._decisions[filing.sha256].append(filing)
 
-    def add(self, pending: Pending, photo: ExtractedPhoto) -> None:
+    def add(self, pending: Pending, photo: LoadedPhoto) -> None:
         person, earlier = self._filings.store.person(pending.person), self._decisions[photo.sha256]
         filing = pending.filing._replace(person=person)
         for own in (old for old in earlier if old.person == person):
@@ -45,7 +45,7 @@ class Storing:
         return any(same_face(a, b) for a in new.faces.values() for b in theirs)
 
 
-def realign(filings: Filings, extractor: FaceExtractor) -> None:
+def redetect_landmarks(filings: Filings, extractor: FaceExtractor) -> None:
     """Once the weights arrive. The cascade only guessed at landmarks, and photos may be gone."""
     for person in filings.store.names():
         for filing, faces in filings.album(person):

@@ -32,7 +32,7 @@ class Enrolment:
     kept_out: list[str] = field(default_factory=list)  # removed earlier
     misfiled: list[Misfiled] = field(default_factory=list)
     lookalikes: list[tuple[str, str]] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)  # on methods that are not stored
+    notes: list[str] = field(default_factory=list)  # on methods left out, or a poor profile
     no_weights: str | None = None  # why
     upgraded: bool = False
 
