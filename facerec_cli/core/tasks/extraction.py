@@ -1,12 +1,11 @@
 """From a file to the face samples of each of its pages or frames. An index can stand in for it."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import UnreadableError
 from ..inputs.images import Picture, Source, pages
-from ..inputs.paths import Path
 from ..parallel.threads import Workers
 from ..vision.extractor import FaceExtractor
 from ..vision.sample import Extracted
@@ -72,12 +71,3 @@ def extract_photo(source: Source, extractor: FaceExtractor) -> ExtractedPhoto:
     except UnreadableError as error:  # its traceback would keep the pixels alive
         return ExtractedPhoto(source, found, type(error)(str(error)))
     return ExtractedPhoto(source, found)
-
-
-def extraction_through(index: Path | None, notify: Callable[[str], None]) -> Extraction:
-    """With an `index`, the faces found are kept in that file. `notify` gets remarks on it."""
-    if index is None:
-        return Extraction()
-    from .indexed import IndexedExtraction
-
-    return IndexedExtraction(index, notify)

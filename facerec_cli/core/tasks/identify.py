@@ -27,7 +27,7 @@ from ..vision.embedder import sface
 from ..vision.extractor import FaceExtractor
 from ..vision.sample import FaceSample
 from .enroll.refit import stored_gallery
-from .extraction import MOST_AT_ONCE, ExtractedPhoto, Extraction, extraction_through
+from .extraction import MOST_AT_ONCE, ExtractedPhoto, Extraction
 from .following import FollowedModel
 from .searcher import Answer, Searcher
 
@@ -235,6 +235,15 @@ class Search:
 
     def __exit__(self, *error: object) -> None:
         self.close()
+
+
+def extraction_through(index: Path | None, notify: Callable[[str], None]) -> Extraction:
+    """With an `index`, the faces found are kept in that file. `notify` gets remarks on it."""
+    if index is None:
+        return Extraction()
+    from .indexed import IndexedExtraction
+
+    return IndexedExtraction(index, notify)
 
 
 def _unsearched(videos: Iterator[Source]) -> Iterator[Answer]:

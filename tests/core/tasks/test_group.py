@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageFilter
 
+from facerec_cli import core
 from facerec_cli.core import Workers
 from facerec_cli.core.tasks.group.clustering import cluster
 from tests.helpers import PROBES, scene, write_video
@@ -53,6 +54,12 @@ def test_unknown_leaves_out_enrolled_people(full, albums, photo_model, tmp_path)
     assert "for --unknown" in full.refuses("group", *photos, "-m", photo_model)
     (tmp_path / "index.html").write_text("<!doctype html>\nMy holiday")
     assert "something else" in full.refuses("group", *photos)
+
+
+def test_an_index_does_not_read_the_videos_that_are_left_out(with_weights, tmp_path, monkeypatch):
+    (tmp_path / "clip.mov").write_bytes(b"gigabytes")
+    monkeypatch.delattr("hashlib.file_digest")
+    assert core.group(tmp_path, tmp_path / "out", index=tmp_path / "i").videos == 1
 
 
 def test_one_photos_faces_stay_apart_and_its_name_stays_text(full, tmp_path):

@@ -67,7 +67,10 @@ def test_a_small_gallery_answers_unknown_and_says_why(full, tmp_path):
     assert full.records("info", "-m", model)[0]["input"] == "bgr,0..1"
     done = full("identify", probe, STRANGERS / "s40/1.png", "-m", model)
     assert "only 4 people" in done.stderr and done.stdout.count("\tunknown\t") == 2
+    assert "use the method auto" not in done.stderr
     assert "calibrate" in full.refuses("verify", probe, probe, "--network", network)
+    done = full("group", probe, "-o", tmp_path / "o", "--unknown", "-m", model, status=2)
+    assert "can name nobody" in done.stderr and not (tmp_path / "o").exists()
     assert "name a gallery" in full.refuses("enroll", "-m", tmp_path / "new", *own)
 
     with closing(ModelStore(str(model))) as store:

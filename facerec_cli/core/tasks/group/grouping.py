@@ -26,8 +26,8 @@ from ...vision.embedder import sface
 from ...vision.extractor import FaceExtractor, as_crop, surroundings
 from ...vision.geometry import TEMPLATE, similarity
 from ...vision.lighting import brightened_face
-from ..extraction import Extraction, extraction_through
-from ..identify import Search
+from ..extraction import Extraction
+from ..identify import Search, extraction_through
 from .clustering import cluster
 from .collection import Collection, Face, collect
 from .folder import Group, GroupFolder, Origin
@@ -77,8 +77,12 @@ def group(
     with ExitStack() as stack:
         searcher = None
         if unknown_to is not None:
-            search = Search(unknown_to, main_only=main_only, detector=detector, notify=notify)
+            search = Search(
+                unknown_to, main_only=main_only, detector=detector, workers=workers, notify=notify
+            )
             searcher = stack.enter_context(search).searcher
+            if math.isinf(searcher.threshold):
+                raise FacerecError(f"{unknown_to} can name nobody, so --unknown cannot use it")
         if searcher and searcher.extractor.embedder:
             extractor = searcher.extractor
         else:
@@ -86,10 +90,11 @@ def group(
             extractor = replace(FaceExtractor.named(detector, sface()), main_only=main_only)
         extraction = stack.enter_context(closing(extraction_through(index, notify)))
         target.path.mkdir(0o700, parents=True, exist_ok=True)
-        found = collect(
-            list(map(recognised, sources.values())), extractor, extraction, searcher, workers
-        )
+        # An index would read each of the folders' videos for its hash, on every run.
+        stills = [recognised(each) for each in sources.values() if not each.video]
+        found = collect(stills, extractor, extraction, searcher, workers)
 
+    result.videos = len(sources) - len(stills)
     result.no_face, named = found.no_face, set(map(str, given))
     for path, error in found.errors.items():
         if isinstance(error, VideoError) and path not in named:
