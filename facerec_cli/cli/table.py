@@ -28,7 +28,8 @@ class Table:
         self._files, self._statuses = 0, Counter[str]()
 
     def write(self, record: "Record") -> None:
-        if record.image != self._path or record.face == 1:
+        # A stream, which has no count of faces, may report its first face twice.
+        if record.image != self._path or (record.face == 1 and record.faces):
             self._path, self._files = record.image, self._files + 1
             say(styled(printable(record.image), bold=True))
         self._statuses[record.status] += 1
