@@ -1,3 +1,5 @@
+"""`facerec calibrate`: fit a network's profile, and show how it does on unseen people."""
+
 from typing import TYPE_CHECKING, Any
 
 import click

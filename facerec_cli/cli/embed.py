@@ -1,3 +1,5 @@
+"""`facerec embed`: print each face's vector, or save them all as NumPy arrays."""
+
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack

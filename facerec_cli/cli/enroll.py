@@ -1,3 +1,5 @@
+"""`facerec enroll`: make or update a model, and say what was done and what looks wrong."""
+
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 

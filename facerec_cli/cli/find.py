@@ -1,3 +1,5 @@
+"""`facerec find`: print the paths of the files that show some people."""
+
 import os
 import sys
 from typing import Any

@@ -1,8 +1,9 @@
+"""`facerec group`: sort faces into folders, and write their contact sheets."""
+
 import os
 from typing import TYPE_CHECKING
 
 import click
-from click.core import ParameterSource
 
 from .. import core
 from ..core.errors import counted
@@ -43,9 +44,7 @@ if TYPE_CHECKING:
 @options.faces
 @options.detector
 @options.jobs
-@click.pass_context
 def command(
-    context: click.Context,
     photos: tuple[str, ...],
     output: str,
     unknown: bool,
@@ -67,7 +66,7 @@ def command(
     """
     if unknown and model is None:
         raise click.UsageError("--unknown needs a model; name one with -m.")
-    if not unknown and context.get_parameter_source("model") is ParameterSource.COMMANDLINE:
+    if not unknown and options.is_given("model"):
         raise click.UsageError("-m is for --unknown; add that to leave out the model's people.")
     from ..core.tasks.group.folder import LOG
     from ..report import files, sheets

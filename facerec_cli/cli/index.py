@@ -1,3 +1,5 @@
+"""`facerec index`: count or prune the files in an index."""
+
 import click
 
 from .. import core

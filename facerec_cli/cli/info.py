@@ -1,3 +1,5 @@
+"""`facerec info`: describe a model."""
+
 import click
 
 from .. import core

@@ -1,4 +1,4 @@
-"""`evaluate --pairs`."""
+"""`facerec evaluate --pairs`: measure `verify` on a list of pairs, and print the counts."""
 
 from contextlib import ExitStack
 from typing import Any

@@ -1,3 +1,5 @@
+"""`facerec people`: list the people in a model."""
+
 import click
 
 from .. import core

@@ -1,3 +1,5 @@
+"""`facerec remove`: erase people from a model."""
+
 import click
 
 from .. import core

@@ -1,3 +1,5 @@
+"""`facerec rename`: rename a person, or join two."""
+
 import click
 
 from .. import core

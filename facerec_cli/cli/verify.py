@@ -1,3 +1,5 @@
+"""`facerec verify`: compare two images, and answer in the exit code too."""
+
 from dataclasses import asdict
 from typing import Any
 

@@ -82,9 +82,9 @@ def _update(
         else:
             unplaced.append(name)
 
-    standing = set_guesses(packet, own, believed, Size(*size[::-1]) if turn.transpose else size)
+    placed = set_guesses(packet, own, believed, Size(*size[::-1]) if turn.transpose else size)
     iptc = [_decoded(keyword) for keyword in embedded.keywords]
-    set_keywords(packet, own, iptc, standing + unplaced, [tag.name for tag in tags])
+    set_keywords(packet, own, iptc, placed + unplaced, [tag.name for tag in tags])
 
 
 def _decoded(keyword: bytes) -> str:

@@ -7,13 +7,14 @@ from typing import NamedTuple
 from ...errors import UnreadableError
 from ..decoders import open_header
 from ..images import why_unopened
+from ..jpeg import ORIENTATION
 from ..kinds import IMAGE_SUFFIXES, suffix
 from ..pillow import IptcImagePlugin
 from ..rasters import Turn
 from .packet import EMPTY, Packet
 
 MAX_BYTES = 32 * 2**20  # Lightroom's masks can take several megabytes
-ORIENTATION, KEYWORDS = 0x0112, (2, 25)  # in EXIF, and in IPTC
+KEYWORDS = (2, 25)  # in IPTC
 
 
 class Embedded(NamedTuple):

@@ -1,4 +1,4 @@
-"""Keep our own regions in a packet up to date, and leave everyone else's alone."""
+"""Write the face regions that facerec guessed into a packet, and leave people's own alone."""
 
 from collections.abc import Sequence
 

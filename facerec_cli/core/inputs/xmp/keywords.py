@@ -47,8 +47,8 @@ def set_keywords(
     `tagged` becomes theirs. `embedded` and `iptc` are what the photo itself holds.
     """
     earlier = packet.values(GUESSED_KEYWORDS)
-    standing, theirs = _spellings(names), _spellings(tagged)
-    ours = [keyword for keyword in earlier if keyword in standing]
+    wanted, theirs = _spellings(names), _spellings(tagged)
+    ours = [keyword for keyword in earlier if keyword in wanted]
     others = _every_keyword(packet) or _every_keyword(embedded) or [[word] for word in iptc]
     for keywords in WRITTEN:
         for name in names:
@@ -61,7 +61,7 @@ def set_keywords(
                 if keywords.joined([name]) not in leaves:
                     add_item(packet.make(keywords.name), keyword, keywords.kind)
                     ours.append(keyword)
-    _withdraw(packet, set(earlier) - standing - theirs)
+    _withdraw(packet, set(earlier) - wanted - theirs)
     packet.set_values(GUESSED_KEYWORDS, ours)
 
 
