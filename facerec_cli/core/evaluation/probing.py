@@ -56,7 +56,9 @@ class DetectedProbe:
         face = next(iter(extractor.choose(detected)), None)
         if not (face and extractor.embedder):
             return face, seconds
-        if (key := (face.whole, view_key(face, extractor.alignment))) not in self._embedded:
+        # A later split may find a better convention for a user's network.
+        key = face.whole, extractor.embedder.tag + view_key(face, extractor.alignment)
+        if key not in self._embedded:
             self._embedded[key] = timed(extractor.embed, face)
         return self._embedded[key][0], seconds + self._embedded[key][1]
 
