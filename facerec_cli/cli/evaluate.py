@@ -1,3 +1,5 @@
+"""`facerec evaluate`: run an experiment, and write its table, scores, report and charts."""
+
 from contextlib import ExitStack
 from functools import cache
 from typing import IO, TYPE_CHECKING, Any

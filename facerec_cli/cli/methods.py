@@ -1,3 +1,5 @@
+"""`facerec methods`: list the stages that a SPEC can name."""
+
 import click
 
 from . import options

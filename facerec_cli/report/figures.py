@@ -1,4 +1,4 @@
-"""Figures in words, the same in the terminal and in the report."""
+"""An evaluation's shares and headings as text, the same in the terminal and in the report."""
 
 import math
 
