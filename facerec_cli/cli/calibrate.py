@@ -56,7 +56,7 @@ def command(
     for path, why in result.errors.items():
         complain(f"{path}: {why}")
     for path, why in list(result.skipped.items())[:1]:
-        note(f"{counted(len(result.skipped), 'photo')} skipped, such as {path}: {why}")
+        note(f"{counted(len(result.skipped), 'file')} skipped, such as {path}: {why}")
     if form == "table":
         _show(result, output)
     else:

@@ -32,7 +32,7 @@ from ..vision.sample import FaceSample, embeddings_of
 from ..vision.trial import embed_mean_faces
 from .fitting import enroll_in_memory
 from .pairs import pair_counts
-from .splits import photos_in
+from .splits import LeftOut, photos_in
 
 LEAST_PEOPLE, LEAST_MATED = 30, 15  # people in all, and those of them with two photos
 FOLDS = 4
@@ -69,7 +69,8 @@ def calibrate(
     """
     path, workers = os.fspath(output), workers or Workers()
     _check_output(path)
-    listed = [photos_in(os.fspath(folder), {}) for folder in several(galleries)]
+    left_out = LeftOut()
+    listed = [photos_in(os.fspath(folder), left_out) for folder in several(galleries)]
     if any(len({photo.person for photo in photos}) < FEWEST_PEOPLE for photos in listed):
         listed = [[photo for photos in listed for photo in photos]]
     _require_enough(Counter(photo.person for photos in listed for photo in photos))
@@ -77,7 +78,7 @@ def calibrate(
     earlier = open_network(network, network_input)
     with draft_of(path) as draft:  # made first, so that a bad path costs no work
         loader = PhotoLoader(FaceExtractor.named(detector, earlier), dict[str, Arrays](), workers)
-        skipped: dict[str, str] = {}
+        skipped = {file: why for files in left_out.values() for file, why in files.items()}
         populations = [
             _population(photos, loader, workers, skipped)
             for photos in sorted(listed, key=len, reverse=True)

@@ -31,7 +31,7 @@ from .degradations import Degradation
 from .fitting import enroll_in_memory
 from .probing import ProbeImage, Prober, ProbeResult, remember
 from .results import Outcome, Result
-from .splits import Split
+from .splits import A_VIDEO, LeftOut, Split
 
 
 class Scores(NamedTuple):
@@ -86,9 +86,9 @@ def evaluate(
     """
     policy, choice = Policy(fpir, closed_set), MethodChoice.of(methods)
     conditions = list(dict.fromkeys(chain.from_iterable(map(Degradation.parse, degrade))))
-    folders, unlabelled = [os.fspath(each) for each in several(probes)], dict[str, list[str]]()
-    plan = _splits(os.fspath(gallery), folders, protocol, train, repeats, seed, unlabelled)
-    outsiders = splits.strangers_in(os.fspath(strangers)) if strangers else []
+    folders, left_out = [os.fspath(each) for each in several(probes)], LeftOut()
+    plan = _splits(os.fspath(gallery), folders, protocol, train, repeats, seed, left_out)
+    outsiders = splits.strangers_in(os.fspath(strangers), left_out) if strangers else []
     for split in plan:
         split.strangers += outsiders
 
@@ -98,8 +98,8 @@ def evaluate(
     if why := weights.why_missing():
         evaluation.notes.append(f"working without the network weights: {why}")
     galleries = [list(Counter(photo.person for photo in split.gallery).values()) for split in plan]
-    chosen, left_out = choice.usable(galleries, why)
-    evaluation.notes += left_out
+    chosen, unusable = choice.usable(galleries, why)
+    evaluation.notes += unusable
     extractor = FaceExtractor.named(detector, None if why else open_network(network, network_input))
     run = _Run(
         evaluation,
@@ -115,7 +115,7 @@ def evaluate(
         run.split(split)
     strangers_met = any(result.strangers for result in run.results)
     evaluation.closed = not strangers_met and bool(protocol or train or closed_set)
-    run.finish(unlabelled)
+    run.finish(left_out)
     return evaluation
 
 
@@ -126,7 +126,7 @@ def _splits(
     train: int | None,
     repeats: int | None,
     seed: int,
-    unlabelled: dict[str, list[str]],
+    left_out: LeftOut,
 ) -> list[Split]:
     if repeats and not train:
         raise FacerecError("--repeats draws random splits; add --train N")
@@ -138,10 +138,10 @@ def _splits(
             return plan
         photos = list({*chain(plan[0].gallery, *plan[0].probes.values())})
     elif probes:
-        enrolled = splits.photos_in(gallery, unlabelled)
-        return [Split(enrolled, {each: splits.photos_in(each, unlabelled) for each in probes})]
+        enrolled = splits.photos_in(gallery, left_out)
+        return [Split(enrolled, {each: splits.photos_in(each, left_out) for each in probes})]
     else:
-        photos = splits.photos_in(gallery, unlabelled)
+        photos = splits.photos_in(gallery, left_out)
     if train:
         return splits.at_random(photos, gallery, train, repeats or 1, seed)
     return splits.cross_validation(photos, gallery, seed)
@@ -236,13 +236,14 @@ class _Run:
                 uses.setdefault(path, []).append((name, None))
         return uses
 
-    def finish(self, unlabelled: dict[str, list[str]]) -> None:
+    def finish(self, left_out: LeftOut) -> None:
         evaluation = self.evaluation
         evaluation.results = self.results
         evaluation.errors |= self._loader.errors
+        videos = {p for files in left_out.values() for p, why in files.items() if why == A_VIDEO}
+        loose = set(chain.from_iterable(left_out.values())) - videos
         for result in evaluation.results:
-            result.unlabelled = len(unlabelled.get(result.probes, ()))
-        loose = set(chain.from_iterable(unlabelled.values()))
+            result.unlabelled = len(loose.intersection(left_out.get(result.probes, ())))
         skipped = {f"{path} ({why})" for path, why in self._skipped.items()}
         for items, one, many, what in (
             (self._absent, "person", "people", "not enrolled, so counted as strangers"),
@@ -253,6 +254,7 @@ class _Run:
                 "",
                 "left out, for want of a folder or name that says who it is",
             ),
+            (videos, "video", "", "left out, as only photos are evaluated"),
             (skipped, "gallery photo", "", "skipped"),
         ):
             if items:

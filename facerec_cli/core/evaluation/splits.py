@@ -7,11 +7,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..errors import FacerecError
+from ..errors import FacerecError, VideoError
 from ..inputs.folders import expand
 from ..inputs.labels import Photo, labelled
 
 FOLDS = 5
+A_VIDEO = str(VideoError())
+
+LeftOut = dict[str, dict[str, str]]  # by folder and then by path, why a file takes no part
 
 
 @dataclass
@@ -22,17 +25,18 @@ class Split:
     name: str = "1"
 
 
-def photos_in(folder: str, unlabelled: dict[str, list[str]]) -> list[Photo]:
-    """The labelled photos of a folder. Its other images are added to `unlabelled`."""
-    photos, doubts = labelled(folder)
+def photos_in(folder: str, left_out: LeftOut) -> list[Photo]:
+    """The labelled photos of a folder. Its other images, and its videos, go into `left_out`."""
+    photos, left_out[folder] = labelled(folder)
     if not photos:
         raise FacerecError(f"{folder}: no photos; put them in a folder for each person")
-    unlabelled[folder] = list(doubts)
     return photos
 
 
-def strangers_in(folder: str) -> list[Photo]:
-    photos = [Photo("", source.path) for source in expand([folder])]
+def strangers_in(folder: str, left_out: LeftOut) -> list[Photo]:
+    sources = list(expand([folder], videos=True))
+    left_out.setdefault(folder, {}).update({each.path: A_VIDEO for each in sources if each.video})
+    photos = [Photo("", source.path) for source in sources if not source.video]
     if not photos or not os.path.exists(folder):
         raise FacerecError(f"{folder}: no photos of strangers; name a folder that has some")
     return photos

@@ -31,8 +31,6 @@ CONDITIONS = re.compile(
     r"|left|right|up|down|front(al)?|side|profile|dark|old|new)"
 )
 REMEDY = "put each person's photos in a folder of their name, or use --person"
-
-
 EVENT_REMEDY = "`facerec group` sorts such photos into a folder for each person"
 
 
@@ -47,11 +45,8 @@ def clean_name(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
-def labelled(folder: str, videos: bool = False) -> tuple[list[Photo], dict[str, str]]:
-    """The photos of FOLDER/<person>/ and the loose ones, and by path why any other is left out.
-
-    Videos are among those others only with `videos`.
-    """
+def labelled(folder: str) -> tuple[list[Photo], dict[str, str]]:
+    """The photos of FOLDER/<person>/ and the loose ones, and by path why any other is left out."""
     try:
         entries = listing(folder)
     except NotADirectoryError:
@@ -67,7 +62,7 @@ def labelled(folder: str, videos: bool = False) -> tuple[list[Photo], dict[str, 
             homes.append(entry)
     photos, left_out = [], {}
     for home in sorted(homes, key=lambda home: home.name):
-        for source in walk(home.path, seen, videos):
+        for source in walk(home.path, seen, videos=True):
             if source.video:
                 left_out[source.path] = str(VideoError())
             elif EVENT.fullmatch(home.name):
@@ -76,7 +71,7 @@ def labelled(folder: str, videos: bool = False) -> tuple[list[Photo], dict[str, 
                 photos.append(Photo(clean_name(home.name), source.path))
 
     kinds = {entry: kind_in_folder(entry) for entry in entries}
-    left_out |= {e.path: str(VideoError()) for e in entries if videos and kinds[e] is Kind.VIDEO}
+    left_out |= {e.path: str(VideoError()) for e in entries if kinds[e] is Kind.VIDEO}
     loose = [entry for entry in entries if kinds[entry] is Kind.IMAGE]
     names, unclear = _loose_names([clean_name(entry.name) for entry in loose])
     doubts = {entry.path: unclear[n] for n, entry in enumerate(loose) if n in unclear}

@@ -55,11 +55,15 @@ def test_strangers_among_the_probes_and_leaks_are_said(plain, tmp_path):
     assert "12 probes also in the gallery" in notes
 
 
-def test_loose_probes_with_no_name_are_counted_and_said(plain, tmp_path):
+def test_videos_and_loose_probes_with_no_name_are_counted_and_said(plain, tmp_path):
     probes = shutil.copytree(PROBES, tmp_path / "p")
     for name in ("IMG_0001.png", "IMG_0002.png"):
         shutil.copyfile(PROBES / "s5/8.png", probes / name)
-    done = plain("evaluate", GALLERY, probes, "--method=lrc", "--format=csv")
+    others = shutil.copytree(STRANGERS / "s40", tmp_path / "s")
+    for video in (probes / "s5/a.mov", probes / "b.mp4", others / "c.mov"):
+        video.touch()
+    done = plain("evaluate", GALLERY, probes, "--strangers", others, "--method=lrc", "--format=csv")
+    assert "3 videos left out" in done.stderr
     (record,) = csv.DictReader(done.stdout.splitlines())
     assert (record["total"], record["unlabelled"]) == ("30", "2")
     assert "2 loose images left out" in done.stderr and "IMG_0001.png" in done.stderr

@@ -83,7 +83,7 @@ class Request:
         self.roots.append(root)
         gallery = root if os.path.isdir(path) else ""
         if self.origin == FOLDER:
-            photos, left_out = labelled(path, videos=True)
+            photos, left_out = labelled(path)
             self.skipped |= left_out
             for person, photo in photos:
                 self._add(person, Source(photo), gallery)
