@@ -98,7 +98,7 @@ class Method(Protocol):
         """Whether it cannot do without them."""
 
     @property
-    def fits_people_apart(self) -> bool:
+    def is_incremental(self) -> bool:
         """Whether `fit` can keep part of an earlier state."""
 
     def check(self, photos: Sequence[int]) -> None:

@@ -61,7 +61,7 @@ class Recipe:
         stages = [type(stage) for stage in self.stages]
         return stages == [Embedding, MeanCosine]
 
-    fits_people_apart = is_plain_cosine
+    is_incremental = is_plain_cosine
 
     @property
     def scores_people_apart(self) -> bool:

@@ -20,7 +20,7 @@ TAIL_FILE = Path(__file__).with_name("margin_tail.json")
 FEWEST_PEOPLE = 3  # with one left out, two remain to be compared
 MOST_FREEDOM = 20  # a larger gallery fixes its unit better, but lookalikes keep the tail heavy
 LEAST_UNIT = 1e-3  # a margin below this is rounding noise
-USUAL_SHORTFALL = 0.5  # units by which faces like the gallery's may fit everyone worse
+USUAL_DEFICIT = 0.5  # units by which faces like the gallery's may fit everyone worse
 
 
 class MarginTail(NamedTuple):
@@ -81,8 +81,8 @@ class MarginCalibrator(NamedTuple):
         if not self.has_unit:
             return margins, np.zeros_like(level)
         unit = self.state["unit"]
-        shortfall = np.maximum((self.state["level"] - level) / unit - USUAL_SHORTFALL, 0)
-        return margins / unit, shortfall / (1 + shortfall)
+        deficit = np.maximum((self.state["level"] - level) / unit - USUAL_DEFICIT, 0)
+        return margins / unit, deficit / (1 + deficit)
 
     def calibrate(self, scores: Array) -> Array:
         """Probes x people, in the same order of people as the scores less their bias."""

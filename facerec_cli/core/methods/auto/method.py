@@ -23,7 +23,7 @@ class Auto:
     """A `Method`. Its arrays hold centroids and traits, and its templates people's subspaces."""
 
     name = spec = "auto"
-    uses_network, needs_network, fits_people_apart = True, False, True
+    uses_network, needs_network, is_incremental = True, False, True
 
     def check(self, photos: Sequence[int]) -> None:
         """Any gallery will do."""

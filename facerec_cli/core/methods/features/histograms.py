@@ -2,10 +2,10 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-import cv2
 import numpy as np
 
 from ...arrays import Array, Size
+from ...deferred import cv2
 from ...linalg import rows, unit
 from ..base import Gallery
 from .pixels import grey_views
@@ -46,9 +46,8 @@ def cell_histograms(codes: Array, bins: int, cell: int) -> Array:
     """From images of codes to the roots of their counts in each cell, at unit norm."""
     count, height, width = codes.shape
     down, across = max(1, round(height / cell)), max(1, round(width / cell))
-    place = (np.arange(height) * down // height)[:, None] * across + np.arange(
-        width
-    ) * across // width
+    row, column = np.arange(height) * down // height, np.arange(width) * across // width
+    place = row[:, None] * across + column
     slots = (np.arange(count)[:, None, None] * down * across + place) * bins + codes
     counts = np.bincount(slots.ravel(), minlength=count * down * across * bins)
     return unit(rows(np.sqrt(counts.astype(np.float32)).reshape(count, -1)))

@@ -17,9 +17,8 @@ def discriminants(albums: Sequence[Array], dims: int, shrink: float) -> Array:
     own_mean = means[owners(albums)]
     between, within = own_mean - x.mean(axis=0), x - own_mean
     count = min(dims, len(albums) - 1)
-    return best_ratio(between.T @ between, within.T @ within, count, shrink).astype(
-        np.float32
-    )  # E8
+    axes = best_ratio(between.T @ between, within.T @ within, count, shrink)  # E8
+    return axes.astype(np.float32)
 
 
 @dataclass(frozen=True)

@@ -89,7 +89,7 @@ def refit(
     outdated = stored if changed or roster.hash != before.hash else []
     for spec in dict.fromkeys([*outdated, *new_specs]):
         method, earlier = parse(spec), State(templates=StoredTemplates(store, spec, roster))
-        if method.fits_people_apart and unchanged and spec in stored:
+        if method.is_incremental and unchanged and spec in stored:
             earlier.arrays, earlier.unchanged = store.method(spec, before), unchanged
         store.drop_method(spec)
         try:
