@@ -13,6 +13,7 @@ from .normalisation import deviations_of, nats_of
 
 COHORT_PRIOR = 10  # how many enrolled people the profile's usual cosine is worth
 POPULATION_SLOPE = 1.5  # 1 would be the mean of such impostors; their tail is wider too
+POOLING = 2.0  # nats for each deviation; the tail itself has 3.5, but one face's traits are noisy
 HOUSEHOLD = 10  # people; in a larger gallery the floor eases
 HOUSEHOLD_EASING = 0.7  # deviations for each unit of the log of the number of people
 
@@ -50,13 +51,23 @@ def pair_scores(first: Array, second: Array, profile: Profile) -> Array:
     return nats_of(excess / profile.impostors.deviation)
 
 
-def cohort_shift(cosines: Array, profile: Profile) -> Array:
-    """Probes x people: how much more than usual each probe resembles everyone else.
+def pooled_means(means: Array, profile: Profile) -> Array:
+    """Probes x 1, from probes x people: the centre for an impostor against anyone in the gallery.
+
+    It is a soft maximum, so the allowed false names go to the people whom a stranger could be taken
+    for, and one probe's scores keep the order of its cosines.
+    """
+    slope, highest = POOLING / profile.impostors.deviation, means.max(axis=1, keepdims=True)
+    return highest + np.log(np.exp(slope * (means - highest)).mean(axis=1, keepdims=True)) / slope
+
+
+def cohort_shift(cosines: Array, centres: Array, profile: Profile) -> Array:
+    """Probes x people: how much more than expected each probe resembles everyone else.
 
     It guards populations that the profile has not seen. It never lowers a threshold: among adults,
     any child would stand out as a match for the one enrolled child.
     """
-    excess = cosines - profile.usual_cosine
+    excess = cosines - np.maximum(centres, profile.usual_cosine)
     others = excess.sum(axis=1, keepdims=True) - excess
     return np.maximum(others / (cosines.shape[1] - 1 + COHORT_PRIOR), 0)
 
@@ -94,14 +105,19 @@ class CosineScorer(NamedTuple):
     def normalise(self, raw: Cosines, guarded: bool = True) -> Array:
         """Probes x people: deviations above what impostors score, at the person's best centroid.
 
-        If `guarded`, they allow for the probe's cohort and for relatives.
+        If `guarded`, they allow for who else is enrolled, and for relatives.
         """
-        shift = cohort_shift(raw.means, self.profile) * guarded
-        z = self._deviations(raw.probes, self.means, raw.means, shift, guarded)
+        centres = impostor_means(raw.probes, self.means, self.profile)
+        extra_centres = impostor_means(raw.probes, self.extras, self.profile)
+        if guarded:
+            pooled = pooled_means(centres, self.profile)
+            shift = cohort_shift(raw.means, centres, self.profile)
+            centres = self._floored(pooled + shift, raw.probes, self.means)
+            extra_centres = np.maximum(extra_centres, pooled) + shift[:, self.owners]
+            extra_centres = self._floored(extra_centres, raw.probes, self.extras)
+        z = (raw.means - centres) / self.profile.impostors.deviation
         if len(self.owners):
-            extra = self._deviations(
-                raw.probes, self.extras, raw.extras, shift[:, self.owners], guarded
-            )
+            extra = (raw.extras - extra_centres) / self.profile.impostors.deviation
             # Each further centroid is a further chance for an impostor, so it must be rarer.
             chances = 2 * np.bincount(self.owners)[self.owners]
             np.maximum.at(z.T, self.owners, deviations_of(nats_of(extra) - np.log(chances)).T)
@@ -118,25 +134,25 @@ class CosineScorer(NamedTuple):
         probes = Centroids.of_faces(embeddings, self.profile)
         own = [self.means.pick(np.array(people)), self.extras.pick(np.isin(self.owners, people))]
         theirs = Centroids.joined(own)
-        z = self._deviations(probes, theirs, probes.vectors @ theirs.vectors.T, np.zeros(1), True)
-        return nats_of(z.max(axis=1))
+        least = impostor_means(probes, self.means.average(self.profile), self.profile)
+        excess = probes.vectors @ theirs.vectors.T - self._floored(least, probes, theirs)
+        return nats_of(excess.max(axis=1) / self.profile.impostors.deviation)
 
     def bars(self, raw: Cosines, person: int) -> tuple[float, float]:
         """The cosines that the first probe must reach at 1%, to be no stranger or relative."""
         count, theirs = len(self.means.lengths), self.means.pick(slice(person, person + 1))
-        centre = impostor_means(raw.probes, theirs, self.profile)[0, 0]
-        centre += cohort_shift(raw.means, self.profile)[0, person]
-        usual = centre + self.profile.impostors.deviation * deviations_of(
-            np.log(count / USUAL_FPIR)
-        )
-        return float(usual), float(household_floors(raw.probes, theirs, count, self.profile)[0, 0])
+        centres = impostor_means(raw.probes, self.means, self.profile)
+        shift = cohort_shift(raw.means, centres, self.profile)[:, person, None]
+        centre = pooled_means(centres, self.profile) + shift
+        floor = household_floors(raw.probes, theirs, count, self.profile)
+        return float(centre[0, 0] + self._usual_excess()), float(floor[0, 0])
 
-    def _deviations(
-        self, probes: Centroids, people: Centroids, cosines: Array, shift: Array, guarded: bool
-    ) -> Array:
-        count, deviation = len(self.means.lengths), self.profile.impostors.deviation
-        z = (cosines - impostor_means(probes, people, self.profile) - shift) / deviation
-        if not guarded:
-            return z
-        above_floor = (cosines - household_floors(probes, people, count, self.profile)) / deviation
-        return np.minimum(z, above_floor + deviations_of(np.log(count / USUAL_FPIR)))
+    def _usual_excess(self) -> float:
+        """How far above the impostors' centre the threshold for 1% lies."""
+        nats = np.log(len(self.means.lengths) / USUAL_FPIR)
+        return float(self.profile.impostors.deviation * deviations_of(nats))
+
+    def _floored(self, centres: Array, probes: Centroids, people: Centroids) -> Array:
+        """Raised, where the threshold for 1% would else lie below the household floor."""
+        floors = household_floors(probes, people, len(self.means.lengths), self.profile)
+        return np.maximum(centres, floors - self._usual_excess())
