@@ -23,14 +23,14 @@ FITTED_ON = (
     "2005), and without a network 120 people of LFW (Huang et al. 2007) too, clean and with "
     "facerec's degradations, by `python -m benchmarks.refit`"
 )
-TERMS = {True: 24, False: 22}  # with a network, and without
-GALLERY_SIZES = (1, 1, 2, 2, 3, 4, 5, 7, 10, 10, 16, 20, 28)
-GALLERIES = 3
+TERMS = {True: 30, False: 24}  # with a network, and without
+GALLERY_SIZES = (1, 1, 2, 2, 3, 4, 5, 7, 10, 10, 16, 20, 20, 28, 28)
+GALLERIES = 4
 RIVALS = 4
-AIM = 0.6  # of the allowed rate, in each cell: other people will need the rest
+AIM = 0.7  # of the allowed rate, in each cell: other people will need the rest
 WORST_CELLS = 0.95
-PRICES = (0.3, 600)  # of naming a stranger, against missing someone
-USUAL_WORTH = 2.5  # of a search in a clean gallery of several people, and again if it is clean too
+PRICES = (1, 500)  # of naming a stranger, against missing someone
+USUAL_WORTH = 4  # of a search in a clean gallery of several people, and again if it is clean too
 RANKING = 3.0  # the weight of ranking the right person first, named or not
 
 
@@ -79,7 +79,7 @@ def random_searches(sets, folds, galleries, seed):
         probes, albums = data.probes, data.albums
         usable = np.isin(probes.fold, folds)
         pools = {c: np.flatnonzero(usable & (probes.condition == c)) for c in PROBE_CONDITIONS}
-        kinds = [*trials.ALBUMS[data.name]] * 4 + list(CONDITIONS)
+        kinds = [*trials.ALBUMS[data.name]] * 4 + list(CONDITIONS) * 2
         for people, kind in [(n, kind) for n in GALLERY_SIZES for kind in kinds] * galleries:
             allowed = np.isin(albums.fold, folds) & (albums.condition == kind)
             if kind not in CONDITIONS and rng.random() < 0.8:
@@ -168,13 +168,15 @@ def fit_terms(searches, wanted):
     weights[[e > 0 and c == 0 for e, c in pairs]] = 0.3
     strangers = np.maximum(np.bincount(searches.cell[~searches.enrolled], minlength=len(prices)), 1)
     settled = 0
-    while settled < 4:
+    while settled < 6:
         x = np.ascontiguousarray(evidence[:, pairs[:, 0]] * conditions[:, pairs[:, 1]])
-        weights = weigh(searches, x, weights, pairs[:, 0] == 0, prices, 40)
+        weights = weigh(
+            searches, x, weights, pairs[:, 0] == 0, prices, 40 if len(pairs) > 2 * wanted else 120
+        )
         scores = (x @ weights.astype(np.float32)).reshape(searches.offset.shape) + searches.offset
         passed = (1 + np.tanh(2 * scores.max(axis=1))) / 2 * ~searches.enrolled
         rates = np.bincount(searches.cell, passed) / strangers
-        prices = np.clip(prices * ((rates + 0.003) / (0.01 * AIM + 0.003)) ** 0.6, *PRICES)
+        prices = np.clip(prices * ((rates + 0.003) / (0.01 * AIM + 0.003)) ** 0.5, *PRICES)
         if len(pairs) > wanted:
             doubtful = (np.abs(scores) < 5).ravel()
             kept = _least_replaceable(x[doubtful].astype(float), weights, pairs[:, 0] == 0, wanted)

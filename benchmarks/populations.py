@@ -11,7 +11,7 @@ from . import corpus
 
 DOUBTFUL_LENGTH = 10.5  # a choice of speed against accuracy, not a fit: see docs/faces.md
 FITTED_ON = (
-    "About half of the people of LFW (Huang et al. 2007), CFP (Sengupta et al. 2016), FG-NET "
+    "about half of the people of LFW (Huang et al. 2007), CFP (Sengupta et al. 2016), FG-NET "
     "(Lanitis et al. 2002) and RMFD (Wang et al. 2020), by `python -m benchmarks.refit`"
 )
 

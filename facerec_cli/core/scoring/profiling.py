@@ -28,10 +28,10 @@ FOLDS, SHUFFLES = 4, 3
 FITTED_NATS = 7.5  # where in the tail the curve is pinned: one person in a gallery of 20, at 1%
 TRAIT_NATS = 5.5  # slopes are fitted where trials are many: further out, one pair would set them
 # Deviations. One population's tail is heavier than its pairs show, and no other hedges the fit.
-CAUTION = 0.4
-SHRINKAGE = 1.2  # added to each variance, in mean variances, before whitening
-WITHIN = 0.7  # the weight of what varies within a person, beside all that varies
-BETWEEN = 3.0  # and of what sets whole populations apart
+USER_MARGIN = 0.4
+SHRINKAGE = 1.5  # added to each variance, in mean variances, before whitening
+WITHIN = 2.0  # the weight of what varies within a person, beside all that varies
+BETWEEN = 2.5  # and of what sets whole populations apart
 
 
 def fit_profile(
@@ -46,9 +46,12 @@ def fit_profile(
     populations = [_bounded(population) for population in populations]
     people = list(dict.fromkeys(person for population in populations for person in population))
     profile = replace(_whitened(populations), fitted_on=fitted_on)
-    caution = 0.0
+    least_margin = 0.0
     if mean_faces is not None:
-        profile, caution = replace(profile, mean_faces=mean_faces.astype(float).round(5)), CAUTION
+        profile, least_margin = (
+            replace(profile, mean_faces=mean_faces.astype(float).round(5)),
+            USER_MARGIN,
+        )
     if len(people) < FEWEST_PEOPLE:
         return _too_few(profile, len(people))
 
@@ -67,7 +70,7 @@ def fit_profile(
         cosines - explained, 1 - math.exp(-FITTED_NATS), weights=weights, method="inverted_cdf"
     )
     # Few pairs may miss the tail, so the bulk sets a least level, plus two standard errors.
-    margin = max(2 * pinned / math.sqrt(math.comb(len(people), 2)), caution * deviation)
+    margin = max(2 * pinned / math.sqrt(math.comb(len(people), 2)), least_margin * deviation)
     mean = float(max(level - pinned, usual - weights @ explained)) + margin
     model = ImpostorModel(*np.round([deviation, mean, *slopes], 5).tolist())
     return replace(profile, usual_cosine=round(usual, 5), impostors=model)

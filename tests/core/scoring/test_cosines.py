@@ -94,7 +94,7 @@ def protocols(shared, tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("name", "splits", "least_named"), [("toddlers", 40, 50), ("adults", 3, 97)]
+    ("name", "splits", "least_named"), [("toddlers", 40, 62), ("adults", 3, 97)]
 )
 def test_the_stranger_rate_on_photos(full, shared, protocols, tmp_path, name, splits, least_named):
     """The shipped profile has seen these people: this guards the wiring, and measures nothing."""

@@ -15,7 +15,7 @@ from ...vision.sample import FaceSample, embeddings_of
 from .. import network
 from ..base import FittedMethod, Gallery, State
 
-MOST_FITTED = 256  # faces of one person; more would only cost memory
+MOST_FITTED = 128  # faces of one person; more would only cost memory
 
 
 @dataclass(frozen=True)
