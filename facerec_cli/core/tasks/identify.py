@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from itertools import chain, groupby
+from itertools import chain, groupby, islice
 from typing import Any, Self, TypeAlias
 
 from ..errors import FacerecError, not_enrolled
@@ -20,13 +20,12 @@ from ..methods.lookup import one_method
 from ..parallel.threads import Workers, batched
 from ..scoring.calibration import USUAL_FPIR
 from ..scoring.decision import Policy, Record
-from ..storage.filings import Filings
+from ..storage.gallery import stored_gallery
 from ..storage.model import ModelStore, StoredTemplates, provenance
 from ..vision import weights
 from ..vision.embedder import sface
 from ..vision.extractor import FaceExtractor
 from ..vision.sample import FaceSample
-from .enroll.refit import stored_gallery
 from .extraction import MOST_AT_ONCE, ExtractedPhoto, Extraction
 from .following import FollowedModel
 from .searcher import Answer, Searcher
@@ -34,6 +33,7 @@ from .searcher import Answer, Searcher
 Probe: TypeAlias = "ImageLike | Source"
 USUAL_INTERVAL = 0.5  # seconds between the frames of a video that are searched
 BATCH = 24  # probes in one matrix product, where no network takes far longer anyway
+SHORT_JOB, FEW = 96, 8  # photos
 
 
 class Search:
@@ -99,6 +99,8 @@ class Search:
                 raise FacerecError(f"{store.name} holds nobody; add people with `facerec enroll`")
             state, alignment = None, settings.alignment
             if settings.fitted_with != provenance(enrolled_with):
+                from ..storage.filings import Filings
+
                 alignment = Filings(store).alignment()  # an earlier release may have chosen another
             elif method.spec in store.specs():
                 templates = StoredTemplates(store, method.spec, roster)
@@ -171,7 +173,11 @@ class Search:
             for some in batched(sources, MOST_AT_ONCE):
                 yield from self._indexed_photos(some, size, showing)
             return
-        batches = batched(map(self.workers.sendable, sources), size)
+        # Single photos keep the cores busy in a short job; a long one saves by scoring several.
+        sendable = map(self.workers.sendable, sources)
+        batches = chain(
+            batched(islice(sendable, SHORT_JOB), size), batched(sendable, max(size, FEW))
+        )
         # A cluster gets the model once for each run of batches, so a change starts a new run.
         for _, run in groupby(batches, lambda batch: self._model.generation()):
             yield from chain.from_iterable(self.workers.spread(self, run))

@@ -4,32 +4,19 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from ...errors import UnfitError
-from ...methods.base import Gallery, State
+from ...methods.base import State
 from ...methods.lookup import parse
 from ...parallel.threads import Workers, batched
 from ...storage.filings import Filed, Filing, Filings
-from ...storage.model import ModelStore, Roster, StoredTemplates, provenance
+from ...storage.gallery import stored_gallery
+from ...storage.model import Roster, StoredTemplates, provenance
 from ...vision import descriptions
 from ...vision.embedder import Embedder
 from ...vision.extractor import FaceExtractor
-from ...vision.sample import FaceSample
 from .adaptation import with_best_input, with_gallery_profile
 from .selection import Selector
 
 PEOPLE_AT_ONCE = 64
-
-
-def stored_gallery(store: ModelStore, roster: Roster, extractor: FaceExtractor) -> Gallery:
-    """The model's people, whose faces are read when a method asks for them."""
-
-    def album(place: int) -> list[FaceSample]:
-        faces = [each.face for each in store.portrayals(roster.ids[place])]
-        if len(faces) != roster.photos[place]:
-            store.refuse_if_changed()
-            raise store.damaged("a face is missing")
-        return [extractor.embed(face) for face in faces]
-
-    return Gallery(roster.names, roster.photos, album, extractor.alignment, extractor.profile)
 
 
 def refit(
