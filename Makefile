@@ -24,16 +24,19 @@ endif
 	touch $@
 
 demo: .venv/run
-	$(BIN)/facerec enroll sample_data/gallery -m demo.facerec
-	$(BIN)/facerec identify sample_data/probes/s5 sample_data/strangers/s40/1.png -m demo.facerec --format table
-	$(BIN)/facerec evaluate sample_data/gallery sample_data/probes --strangers sample_data/strangers --format table
+	mkdir -p demo && rm -f demo/8-face1.png
+	$(BIN)/facerec enroll sample_data/gallery -m demo/sample.facerec
+	$(BIN)/facerec identify sample_data/probes/s5 sample_data/strangers/s40/1.png -m demo/sample.facerec --format table
+	$(BIN)/facerec evaluate sample_data/gallery sample_data/probes --strangers sample_data/strangers --format table --report demo/report.html
+	$(BIN)/facerec identify sample_data/probes/s6/8.png -m demo/sample.facerec --explain demo -q
+	@echo "\nLook at demo/8-face1.png, which shows why a face got its name, and at demo/report.html."
 
 test: .venv/dev .venv/oldest
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --durations 15
 	PYTHONPATH=$(abspath .venv/oldest) FACEREC_RUNTIME=opencv $(BIN)/pytest -q -n auto -m opencv
 
 docs: .venv/dev
