@@ -20,7 +20,7 @@ from .timing import facerec, header, row
 
 
 def again(probes, model, index):
-    without = facerec("identify", probes, "-m", model, times=3)
+    without = facerec("identify", probes, "-m", model)
     first = facerec("identify", probes, "-m", model, "--index", index)
     cost = facerec("identify", probes, "-m", model, "--index", index, times=11)
     row("`lfw/probes` without an index", f"{without.seconds:.2f} s", f"{without.megabytes} MB")
