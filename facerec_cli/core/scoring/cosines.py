@@ -110,10 +110,12 @@ class CosineScorer(NamedTuple):
         centres = impostor_means(raw.probes, self.means, self.profile)
         extra_centres = impostor_means(raw.probes, self.extras, self.profile)
         if guarded:
-            pooled = pooled_means(centres, self.profile)
+            pooled = self._pooled(centres, raw.probes)
             shift = cohort_shift(raw.means, centres, self.profile)
             centres = self._floored(pooled + shift, raw.probes, self.means)
-            extra_centres = np.maximum(extra_centres, pooled) + shift[:, self.owners]
+            extra_centres = (
+                np.maximum(extra_centres, pooled[:, self.owners]) + shift[:, self.owners]
+            )
             extra_centres = self._floored(extra_centres, raw.probes, self.extras)
         z = (raw.means - centres) / self.profile.impostors.deviation
         if len(self.owners):
@@ -143,9 +145,14 @@ class CosineScorer(NamedTuple):
         count, theirs = len(self.means.lengths), self.means.pick(slice(person, person + 1))
         centres = impostor_means(raw.probes, self.means, self.profile)
         shift = cohort_shift(raw.means, centres, self.profile)[:, person, None]
-        centre = pooled_means(centres, self.profile) + shift
+        centre = self._pooled(centres, raw.probes)[:, person, None] + shift
         floor = household_floors(raw.probes, theirs, count, self.profile)
         return float(centre[0, 0] + self._usual_excess()), float(floor[0, 0])
+
+    def _pooled(self, centres: Array, probes: Centroids) -> Array:
+        """Probes x people. The population shift is too rough to be pooled with the traits."""
+        shift = np.broadcast_to(population_shift(probes, self.means, self.profile), centres.shape)
+        return pooled_means(centres - shift, self.profile) + shift
 
     def _usual_excess(self) -> float:
         """How far above the impostors' centre the threshold for 1% lies."""
