@@ -26,9 +26,10 @@ FITTED_ON = (
 TERMS = {True: 30, False: 24}  # with a network, and without
 GALLERY_SIZES = (1, 1, 2, 2, 3, 4, 5, 7, 10, 10, 16, 20, 20, 28, 28)
 GALLERIES = 4
+CLEAN_GALLERIES = {"orl": 12, "yaleb": 6, "lfw": 3}  # users' crops are most like ORL's
 RIVALS = 4
 AIM = 0.7  # of the allowed rate, in each cell: other people will need the rest
-WORST_CELLS = 0.95
+WORST_CELLS = 0.98
 PRICES = (1, 500)  # of naming a stranger, against missing someone
 USUAL_WORTH = 4  # of a search in a clean gallery of several people, and again if it is clean too
 RANKING = 3.0  # the weight of ranking the right person first, named or not
@@ -61,15 +62,14 @@ def sets_for(network, cache):
 
 
 def usual_impostors(sets):
-    def usual(table):
-        return np.median(table), np.median(table.std(axis=1))
+    def usual(data, name):
+        clean = data.albums.condition == "clean"
+        table, photos = data.scores[name][:, clean], np.log(data.album_traits["photos"][clean])
+        per_photo, mean = np.polyfit(photos, np.median(table, axis=0), 1)
+        return mean, np.median((table - per_photo * photos).std(axis=1)), per_photo
 
-    clean = [(s.scores, s.albums.condition == "clean") for s in sets]
-    found = {
-        name: np.mean([usual(scores[name][:, k]) for scores, k in clean], axis=0)
-        for name in sets[0].scores
-    }
-    return {name: tuple(pair.round(3).tolist()) for name, pair in found.items()}
+    found = {name: np.mean([usual(data, name) for data in sets], 0) for name in sets[0].scores}
+    return {name: tuple(numbers.round(3).tolist()) for name, numbers in found.items()}
 
 
 def random_searches(sets, folds, galleries, seed):
@@ -79,10 +79,11 @@ def random_searches(sets, folds, galleries, seed):
         probes, albums = data.probes, data.albums
         usable = np.isin(probes.fold, folds)
         pools = {c: np.flatnonzero(usable & (probes.condition == c)) for c in PROBE_CONDITIONS}
-        kinds = [*trials.ALBUMS[data.name]] * 4 + list(CONDITIONS) * 2
+        usual = [*trials.ALBUMS[data.name]]
+        kinds = usual * (CLEAN_GALLERIES[data.name] // len(usual)) + list(CONDITIONS) * 2
         for people, kind in [(n, kind) for n in GALLERY_SIZES for kind in kinds] * galleries:
             allowed = np.isin(albums.fold, folds) & (albums.condition == kind)
-            if kind not in CONDITIONS and rng.random() < 0.8:
+            if kind not in CONDITIONS and rng.random() < 0.75:
                 allowed &= albums.photos == rng.choice(albums.photos[allowed])
             if (columns := data.gallery(allowed, people, rng)) is None:
                 continue

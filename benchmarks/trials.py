@@ -23,8 +23,8 @@ from .timing import SHARED
 
 # Photos in each person's albums. "well lit" albums come from Yale B's first subset.
 ALBUMS = {
-    "orl": {"clean": (1, 1, 3, 3, 5, 7)},
-    "yaleb": {"clean": (1, 3, 7), "well lit": (1, 3, 7)},
+    "orl": {"clean": (1, 1, 3, 3, 5, 7, 9)},
+    "yaleb": {"clean": (1, 3, 7, 30), "well lit": (1, 3, 7)},
     "lfw": {"clean": (1, 3)},
 }
 DEGRADED_ALBUMS = {"orl": 7, "yaleb": 7, "lfw": 2}
@@ -45,7 +45,7 @@ class Trials:
         ours = {name: trait[rows] for name, trait in self.probe_traits.items()}
         theirs = {name: trait[columns] for name, trait in self.album_traits.items()}
         scores = {name: table[np.ix_(rows, columns)] for name, table in self.scores.items()}
-        return ComponentScores(scores, conditions(ours, theirs, len(columns)))
+        return ComponentScores(scores, conditions(ours, theirs, len(columns)), theirs["photos"])
 
     def gallery(self, allowed, people, rng):
         """Columns for so many different people, or None if there are too few."""

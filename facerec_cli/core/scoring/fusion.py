@@ -28,6 +28,7 @@ class ComponentScores(NamedTuple):
 
     scores: Arrays  # by component: probes x people
     conditions: Arrays  # by name: anything that broadcasts to probes x people
+    photos: Array  # of each person
     cohort: Arrays | None = None  # scores for ordinary people, where `scores` is of a shortlist
 
 
@@ -40,7 +41,8 @@ class Term(NamedTuple):
 class ScoreFusion(NamedTuple):
     """The constants of one fusion."""
 
-    impostors: dict[str, tuple[float, float]]  # each component's usual mean and deviation
+    # By component: the usual mean and deviation, and how the mean rises with the log of the photos.
+    impostors: dict[str, tuple[float, float, float]]
     terms: list[Term]
     stricter: float  # how far the threshold moves for each nat of FPIR below 1%
     looser: float  # and above
@@ -48,9 +50,11 @@ class ScoreFusion(NamedTuple):
     def evidence(self, raw: ComponentScores) -> Arrays:
         """Probes x people, for each component and kind."""
         found = {BIAS: np.ones(1)}
-        for name, (mean, deviation) in self.impostors.items():
+        for name, (usual, deviation, per_photo) in self.impostors.items():
+            mean = usual + per_photo * np.log(raw.photos)  # more photos fit anyone better
             level = (raw.scores[name] - mean) / deviation
-            lead, z = t_norm(level, (raw.cohort[name] - mean) / deviation if raw.cohort else None)
+            cohort = (raw.cohort[name] - mean.mean()) / deviation if raw.cohort else None
+            lead, z = t_norm(level, cohort)
             kinds = {
                 "level": level,  # above what impostors score in any gallery
                 "lead": lead,  # above this probe's scores for the other people

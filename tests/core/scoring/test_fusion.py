@@ -20,13 +20,14 @@ def test_a_better_score_from_any_component_never_lowers_the_result(seed, network
     fusion, rng = shipped_fusion(network), np.random.default_rng(seed)
     scores = {
         name: mean + deviation * rng.standard_t(3, (20, people))
-        for name, (mean, deviation) in fusion.impostors.items()
+        for name, (mean, deviation, _) in fusion.impostors.items()
     }
     conditions = {term.condition: rng.random((20, people)) for term in fusion.terms}
-    before = fusion.fuse(ComponentScores(scores, conditions))
+    photos = rng.integers(1, 13, people)
+    before = fusion.fuse(ComponentScores(scores, conditions, photos))
     for name, table in scores.items():
         better = table + rng.exponential(1, (20, 1)) * (np.arange(people) == 0)
-        after = fusion.fuse(ComponentScores({**scores, name: better}, conditions))
+        after = fusion.fuse(ComponentScores({**scores, name: better}, conditions, photos))
         assert (after[:, 0] >= before[:, 0] - 1e-9).all()
 
 
@@ -41,5 +42,5 @@ def test_so_it_is_on_the_samples_probes(request, monkeypatch, command, model):
             (before,) = fitted.calibrate([raw])
             for table in raw.scores.scores.values():
                 table[0, before.argmax()] += 0.3
-                assert fitted.calibrate([raw])[0].max() >= before.max()
+                assert fitted.calibrate([raw])[0].max() >= before.max() - 1e-9
                 table[0, before.argmax()] -= 0.3

@@ -6,7 +6,7 @@ from ...arrays import Array, Arrays
 from ...scoring.centroids import Centroids
 from ...vision.profile import Profile
 from ..features.texture import sharpness
-from .components import RANK, TINY, common_share
+from .components import TINY, common_share
 
 MINUTE = 16  # rows of pixels
 
@@ -36,7 +36,7 @@ def conditions(probes: Arrays, people: Arrays, count: int) -> Arrays:
         "no heavy noise": np.ones(1),
         "few people": np.full(1, count**-0.5),
         "many people": np.full(1, 1 - count**-0.5),
-        "many photos": np.log(people["photos"]) / np.log(RANK),
+        "many photos": _ramp(np.log(people["photos"]), 0, np.log(7)),
         "few photos": 1 / people["photos"],
         "tiny probe": 1.0 * (ours["rows"] < TINY),
         "minute probe": 1.0 * (ours["rows"] < MINUTE),

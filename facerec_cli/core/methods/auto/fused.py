@@ -98,7 +98,9 @@ class Fused:
             scores[NETWORK] = rough[None, shortlist]
         ours = {name: np.reshape(trait, 1) for name, trait in traits.items()}
         theirs = {name: trait[shortlist] for name, trait in self._people.items()}
-        raw = ComponentScores(scores, conditions(ours, theirs, self._count), cohort)
+        raw = ComponentScores(
+            scores, conditions(ours, theirs, self._count), theirs["photos"], cohort
+        )
         return Comparison(raw, shortlist, rough, cap)
 
     def _cohort(self, size: Size | None) -> Stacked:
