@@ -32,7 +32,7 @@ def main(suites, scratch):
     for option in ("--annotate", "--explain"):
         time(f"`identify`, 100 photos, with `{option}`", *search, option, scratch / "pictures")
 
-    time("`verify`", "verify", *photos[:2], times=3)
+    time("`verify`", "verify", *sorted((lfw / "gallery" / name).iterdir())[:2], times=3)
     time("`embed`, 100 photos", "embed", *photos[:100], "-o", scratch / "faces.npz")
     time("`calibrate` on 888 photos", "calibrate", lfw / "gallery", "-o", scratch / "profile.json")
     time("`group`, 888 photos", "group", lfw / "gallery", "-o", scratch / "groups")

@@ -19,7 +19,7 @@ from facerec_cli.core.storage.model import ModelStore, StoredTemplates
 
 from .timing import facerec, header, row
 
-SIZES = (10_000, 100_000)
+SIZES = (100_000,)
 
 
 def pad(model, people):
@@ -74,4 +74,4 @@ if __name__ == "__main__":
     suites, scratch = map(Path, sys.argv[1:])
     header("gallery", "people", "file", "first probe", "each further", "peak")
     measure(suites / "lfw", "probes", SIZES, scratch)
-    measure(suites / "orl-open", "probes", SIZES[1:], scratch)
+    measure(suites / "orl-open", "probes", (10_000,), scratch)
