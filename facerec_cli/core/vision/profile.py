@@ -116,7 +116,7 @@ class Profile:
     @property
     def same_group(self) -> float:
         """Between two groups' faces on average, for them to be one person."""
-        return self._cosine(4.0)
+        return self._cosine(3.85)
 
     @property
     def same_track(self) -> float:
