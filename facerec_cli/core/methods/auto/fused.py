@@ -21,6 +21,8 @@ MOST_SCORED_IN_FULL = 1_000  # up to this many people, the regressions score the
 SHORTLIST = 24
 BACKGROUND = 64  # people who stand for the rest of a larger gallery
 KEPT_RESOLUTIONS = 6
+# Nats. Photos mix ages, which the fit has not seen, and any child stands out among adults.
+PHOTO_MARGIN = 1.0
 
 
 class Comparison(NamedTuple):
@@ -59,7 +61,8 @@ class Fused:
     def threshold(self, fpir: float) -> float:
         if self._cosines and self._cosines.profile.shortfall:
             return math.inf
-        return shipped_fusion(bool(self._cosines)).threshold(fpir, self._count)
+        margin = 0.0 if self._alignment.crops else PHOTO_MARGIN
+        return shipped_fusion(bool(self._cosines)).threshold(fpir, self._count) + margin
 
     def components(self, faces: list[Comparison], people: list[str]) -> list[ComponentView]:
         scores, shortlist, *_ = faces[0]
