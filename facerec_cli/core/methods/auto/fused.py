@@ -21,8 +21,8 @@ MOST_SCORED_IN_FULL = 1_000  # up to this many people, the regressions score the
 SHORTLIST = 24
 BACKGROUND = 64  # people who stand for the rest of a larger gallery
 KEPT_RESOLUTIONS = 6
-# Nats. Photos mix ages, which the fit has not seen, and any child stands out among adults.
-PHOTO_MARGIN = 1.0
+# Nats. Photos mix ages and sources, and any face stands out among those from another source.
+PHOTO_MARGIN = 4.0
 
 
 class Comparison(NamedTuple):
