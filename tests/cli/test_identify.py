@@ -87,7 +87,7 @@ def test_a_method_that_cannot_tell_says_why(plain, tmp_path):
 
 @pytest.mark.parametrize(
     ("probes", "status"),
-    [([FACE], 0), ([FACE, "absent"], 1), ([STRANGERS / "s40", "absent"], 3)],
+    [([FACE], 0), ([FACE, "absent"], 1), ([STRANGERS / "s35", "absent"], 3)],
 )
 def test_expect(plain, plain_model, probes, status):
     arguments = ("-m", plain_model, "--expect", "s6", "--expect", "s5", "-q")
