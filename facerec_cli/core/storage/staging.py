@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from ..arrays import Arrays
 from ..errors import FacerecError
+from ..permissions import private
 from .packing import DamageError, pack, unpack
 
 
@@ -38,7 +39,7 @@ class Staging:
     def __setitem__(self, key: str, arrays: Arrays) -> None:
         path = self.path(self._file(key))
         try:
-            with suppress(FileNotFoundError), open(path, "wb", opener=_private) as file:
+            with suppress(FileNotFoundError), open(path, "wb", opener=private) as file:
                 file.write(pack(arrays, self._file(key)))
         except OSError as error:
             raise self._failure(error) from None
@@ -49,7 +50,3 @@ class Staging:
     def _failure(self, error: OSError) -> FacerecError:
         cause = (error.strerror or str(error)).lower()
         return FacerecError(f"{self.model}: cannot write in its folder ({cause}); nothing changed")
-
-
-def _private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)

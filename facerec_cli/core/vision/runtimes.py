@@ -18,6 +18,7 @@ import numpy as np
 from ..arrays import Array
 from ..deferred import cv2
 from ..errors import FacerecError
+from ..permissions import private
 from . import weights
 
 CONVERTER = "openvino.tools.ovc"  # importing it sends telemetry
@@ -164,7 +165,7 @@ def _read_cached(path: Path) -> Array:
 
 def _write_cached(path: Path, content: bytes) -> None:
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
-    with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+    with open(path, "wb", opener=private) as file:
         file.writelines([content, _checksum(content)])
 
 

@@ -19,6 +19,7 @@ from ...errors import FacerecError
 from ...inputs.folders import is_folder, listing
 from ...inputs.images import Box
 from ...inputs.kinds import Kind, kind_by_name
+from ...permissions import private
 from ...storage.drafts import draft_of
 
 LOG = "groups.jsonl"
@@ -141,15 +142,11 @@ class GroupFolder:
         row = {"group": home.name, "crop": path.name, "crc32": checksum, **origin._asdict()}
         with draft_of(path) as draft:
             Path(draft).write_bytes(jpeg)
-        with open(self.path / LOG, "a+b", opener=_private) as log:
+        with open(self.path / LOG, "a+b", opener=private) as log:
             log.seek(max(0, log.tell() - 1))
             ending = b"" if log.read() in (b"", b"\n") else b"\n"  # of a line that was cut off
             log.write(ending + json.dumps(row).encode() + b"\n")
         self._by_crop[path.name][checksum] = origin
-
-
-def _private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
 
 
 def _number(name: str) -> int:

@@ -1,0 +1,8 @@
+"""Files that hold faces, or what was made from them, are for their owner alone."""
+
+import os
+
+
+def private(path: str, flags: int) -> int:
+    """An `opener` for `open`."""
+    return os.open(path, flags, 0o600)
