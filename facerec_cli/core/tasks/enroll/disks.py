@@ -1,11 +1,10 @@
 """Ask the file system about photos, without decoding any: the same, gone, or only out of reach?"""
 
-import hashlib
 import os
-from contextlib import suppress
 from functools import cache
 
 from ...inputs.folders import listing
+from ...inputs.hashes import digest
 from ...storage.filings import Filing
 
 
@@ -16,14 +15,6 @@ def signature(path: str) -> str:
     except (OSError, ValueError):
         return ""
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-
-
-def digest(path: str) -> bytes | None:
-    """The SHA-256 of a file; None, if it cannot be read."""
-    if os.path.isfile(path):
-        with suppress(OSError), open(path, "rb") as file:
-            return hashlib.file_digest(file, "sha256").digest()
-    return None
 
 
 def file_id(path: str) -> tuple[int, int] | None:

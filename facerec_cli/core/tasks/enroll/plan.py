@@ -7,9 +7,10 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import NamedTuple
 
+from ...inputs.hashes import digest
 from ...storage.filings import FOLDER, NAMED, Filing, Filings
 from ...storage.removals import Removals
-from .disks import Disks, digest, file_id, is_gone, is_under, signature
+from .disks import Disks, file_id, is_gone, is_under, signature
 from .naming import Naming
 from .request import Listed, Request
 
