@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from ..arrays import Array
 from ..errors import FacerecError
+from ..inputs.hashes import digest
 from ..inputs.images import Source
 from ..inputs.paths import Path
 from ..parallel.threads import Workers
@@ -198,13 +199,8 @@ def _located(source: Source, here: str) -> _Located | None:
 
 def _hashed(by_signature: dict[str, bytes], file: _Located) -> _Hashed | None:
     signature = file.signature if is_settled(file.status) else None
-    if not (sha256 := by_signature.get(file.signature)):
-        try:
-            with open(file.given, "rb") as stream:
-                sha256 = hashlib.file_digest(stream, "sha256").digest()
-        except OSError:
-            return None
-    return _Hashed(file, IndexedFile(file.path, signature, sha256))
+    sha256 = by_signature.get(file.signature) or digest(file.given)
+    return _Hashed(file, IndexedFile(file.path, signature, sha256)) if sha256 else None
 
 
 def _seal(faces: bytes) -> str:

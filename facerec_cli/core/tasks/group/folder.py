@@ -4,7 +4,6 @@ Its log has a line for every crop ever written. So no face is offered twice, no 
 twice, and a crop's source is known wherever the crop has been moved.
 """
 
-import hashlib
 import json
 import os
 import re
@@ -17,6 +16,7 @@ from typing import NamedTuple
 
 from ...errors import FacerecError
 from ...inputs.folders import is_folder, listing
+from ...inputs.hashes import digest
 from ...inputs.images import Box
 from ...inputs.kinds import Kind, kind_by_name
 from ...permissions import private
@@ -109,12 +109,11 @@ class GroupFolder:
         """The faces that earlier runs cut from this photo, at this path or at another."""
         try:
             status = os.stat(photo)
-            sha256 = self._hashes.get((os.path.abspath(photo), status.st_mtime_ns, status.st_size))
-            if not sha256 and status.st_size in self._lengths:
-                with open(photo, "rb") as file:
-                    sha256 = hashlib.file_digest(file, "sha256").hexdigest()
         except OSError:
             return []
+        sha256 = self._hashes.get((os.path.abspath(photo), status.st_mtime_ns, status.st_size))
+        if not sha256 and status.st_size in self._lengths:
+            sha256 = (digest(photo) or b"").hex()
         return self._by_content.get(sha256 or "", [])
 
     def new_groups(self, count: int) -> Iterator[Path]:
