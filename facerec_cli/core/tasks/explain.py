@@ -8,7 +8,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..linalg import unit_samples
-from ..methods.auto.method import mean_embedding
+from ..methods.auto.method import unit_vector
 from ..methods.base import ComponentView
 from ..methods.classifiers.huber import Huber
 from ..methods.classifiers.lrc import Regression
@@ -51,7 +51,7 @@ def explain(searcher: Searcher, face: FaceSample, album: dict[str, FaceSample]) 
             some = faces[:: -(-len(faces) // MOST_PHOTOS)]
             panels += _fit_panels(features, classifier, face, some, alignment)
 
-    probe, *photos = (mean_embedding([each], alignment, profile) for each in (face, *faces))
+    probe, *photos = (unit_vector(each, alignment, profile) for each in (face, *faces))
     cosines, paths = np.array(photos) @ probe, list(album)
     for n in np.argsort(-cosines)[: max(1, PANELS - len(panels))].tolist():
         caption = f"cosine {cosines[n]:.2f}" if profile else "their photo"

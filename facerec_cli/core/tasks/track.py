@@ -10,7 +10,7 @@ from ..arrays import Array, Size
 from ..deferred import cv2
 from ..inputs.images import Picture, rgb
 from ..linalg import unit
-from ..methods.auto.method import mean_embedding
+from ..methods.auto.method import unit_vector
 from ..vision.sample import SURE, Extracted, FaceSample
 from .following import FollowedModel
 from .searcher import Searcher
@@ -154,7 +154,7 @@ class Tracker:
                 time,
                 size,
                 face,
-                mean_embedding([face], extractor.alignment, extractor.profile),
+                unit_vector(face, extractor.alignment, extractor.profile),
                 scores,
                 None if searcher.policy.closed_set else searcher.record("", face, scores).person,
             )

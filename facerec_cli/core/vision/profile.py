@@ -131,11 +131,6 @@ class Profile:
         """Faces x width: whitened unit vectors, whose dot products are the cosines meant here."""
         return unit(self.whitened(embeddings))
 
-    def mean_embedding(self, embeddings: Array) -> tuple[Array, Array]:
-        """One unit vector for one person's faces x width `embeddings`, and their mean length."""
-        lengths = np.linalg.norm(embeddings, axis=1)
-        return unit(lengths**2 @ self.vectors(embeddings)), lengths.mean(keepdims=True)
-
     def outliers(self, embeddings: Array) -> Array:
         """Which of one person's faces x width `embeddings` show someone else than the rest.
 

@@ -64,15 +64,13 @@ class Auto:
         )
 
 
-def mean_embedding(
-    faces: Sequence[FaceSample], alignment: Alignment, profile: Profile | None
-) -> Array:
-    """One unit vector for some faces of one person: the network's, or else of their gradients."""
+def unit_vector(face: FaceSample, alignment: Alignment, profile: Profile | None) -> Array:
+    """For comparing single faces: the network's, or else that of the face's gradients."""
     if profile:
-        return profile.mean_embedding(embeddings_of(faces))[0]
+        return profile.vectors(embeddings_of([face]))[0]
     from .components import mean_gradients, portraits
 
-    return mean_gradients(portraits(faces, alignment))
+    return mean_gradients(portraits([face], alignment))
 
 
 def _regresses(gallery: Gallery) -> bool:

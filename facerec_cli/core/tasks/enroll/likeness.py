@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays import Array
+from ...scoring.centroids import Centroids
 from ...storage.model import ModelStore
 from ...vision.extractor import FaceExtractor
 from ...vision.sample import embeddings_of
@@ -40,7 +41,6 @@ class Likeness(NamedTuple):
         known = self.store.portrayals(person)[:SAMPLED_FACES]
         if not (known and (vectors := self.vectors(photos))):
             return False
-        mean, _ = profile.mean_embedding(
-            embeddings_of([self.extractor.embed(k.face) for k in known])
-        )
+        embeddings = embeddings_of([self.extractor.embed(k.face) for k in known])
+        (mean,) = Centroids.of_faces(embeddings, profile).mean().vectors
         return bool(np.median([(faces @ mean).max() for faces in vectors]) >= profile.looks_like)

@@ -44,7 +44,7 @@ def review(store: ModelStore, changed: set[int], profile: Profile) -> Review:
         at_odds = len(x) == 2 and x[0] @ x[1] < profile.unrelated and not forced.any()
         doubts = []
         for photo in np.flatnonzero(outvoted | at_odds):
-            likeness = means @ profile.mean_embedding(embeddings[photo, None])[0]
+            likeness = means @ x[photo]
             likeness[place] = -1
             other = roster.names[likeness.argmax()] if likeness.max() > profile.looks_like else None
             doubts.append(

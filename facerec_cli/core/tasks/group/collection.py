@@ -10,6 +10,7 @@ from ...arrays import Array
 from ...errors import FacerecError
 from ...inputs.images import Box, Source
 from ...parallel.threads import Workers, batched
+from ...scoring.centroids import Centroids
 from ...vision.extractor import FaceExtractor
 from ...vision.profile import Profile
 from ...vision.sample import FaceSample, embeddings_of
@@ -79,5 +80,5 @@ def _enrolled(photos: Sequence[ExtractedPhoto], searcher: Searcher | None) -> It
 
 def vector_of(face: FaceSample, profile: Profile) -> Array:
     """Shorter for a poor face, as poor faces look alike whoever they show."""
-    mean, quality = profile.mean_embedding(embeddings_of([face]))
-    return (mean * min(1.0, quality[0] / profile.clear_length)).astype(np.float32)
+    (vector,), (length,), _ = Centroids.of_faces(embeddings_of([face]), profile)
+    return (vector * min(1.0, length / profile.clear_length)).astype(np.float32)
