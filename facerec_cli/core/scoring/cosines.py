@@ -108,17 +108,15 @@ class CosineScorer(NamedTuple):
         If `guarded`, they allow for who else is enrolled, and for relatives.
         """
         centres = impostor_means(raw.probes, self.means, self.profile)
-        extra_centres = impostor_means(raw.probes, self.extras, self.profile)
         if guarded:
-            pooled = self._pooled(centres, raw.probes)
-            shift = cohort_shift(raw.means, centres, self.profile)
+            pooled, shift = self._guards(raw, centres)
             centres = self._floored(pooled + shift, raw.probes, self.means)
-            extra_centres = (
-                np.maximum(extra_centres, pooled[:, self.owners]) + shift[:, self.owners]
-            )
-            extra_centres = self._floored(extra_centres, raw.probes, self.extras)
         z = (raw.means - centres) / self.profile.impostors.deviation
         if len(self.owners):
+            extra_centres = impostor_means(raw.probes, self.extras, self.profile)
+            if guarded:
+                raised = np.maximum(extra_centres, pooled[:, self.owners]) + shift[:, self.owners]
+                extra_centres = self._floored(raised, raw.probes, self.extras)
             extra = (raw.extras - extra_centres) / self.profile.impostors.deviation
             # Each further centroid is a further chance for an impostor, so it must be rarer.
             chances = 2 * np.bincount(self.owners)[self.owners]
@@ -143,16 +141,18 @@ class CosineScorer(NamedTuple):
     def bars(self, raw: Cosines, person: int) -> tuple[float, float]:
         """The cosines that the first probe must reach at 1%, to be no stranger or relative."""
         count, theirs = len(self.means.lengths), self.means.pick(slice(person, person + 1))
-        centres = impostor_means(raw.probes, self.means, self.profile)
-        shift = cohort_shift(raw.means, centres, self.profile)[:, person, None]
-        centre = self._pooled(centres, raw.probes)[:, person, None] + shift
+        pooled, shift = self._guards(raw, impostor_means(raw.probes, self.means, self.profile))
         floor = household_floors(raw.probes, theirs, count, self.profile)
-        return float(centre[0, 0] + self._usual_excess()), float(floor[0, 0])
+        return float((pooled + shift)[0, person] + self._usual_excess()), float(floor[0, 0])
 
-    def _pooled(self, centres: Array, probes: Centroids) -> Array:
-        """Probes x people. The population shift is too rough to be pooled with the traits."""
-        shift = np.broadcast_to(population_shift(probes, self.means, self.profile), centres.shape)
-        return pooled_means(centres - shift, self.profile) + shift
+    def _guards(self, raw: Cosines, centres: Array) -> tuple[Array, Array]:
+        """Probes x people: the pooled centres, and the cohort's shift.
+
+        The population shift is too rough to be pooled with the traits.
+        """
+        own = np.broadcast_to(population_shift(raw.probes, self.means, self.profile), centres.shape)
+        pooled = pooled_means(centres - own, self.profile) + own
+        return pooled, cohort_shift(raw.means, centres, self.profile)
 
     def _usual_excess(self) -> float:
         """How far above the impostors' centre the threshold for 1% lies."""
