@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...errors import FacerecError, counted
+from ...inputs.boxes import intersection
 from ...storage.filings import AS_CROP, TAGGED, Candidates, Filed, Filing
 from ...vision.alignment import Alignment
 from ...vision.extractor import FaceExtractor
@@ -56,11 +57,7 @@ def usable(faces: Candidates, alignment: Alignment) -> Candidates:
 
 def same_face(a: FaceSample, b: FaceSample) -> bool:
     """In one photo: whether most of the smaller box lies in the other."""
-    across, down = (
-        min(a.box[i] + a.box[i + 2], b.box[i] + b.box[i + 2]) - max(a.box[i], b.box[i])
-        for i in (0, 1)
-    )
-    return 2 * max(across, 0) * down > min(a.box[2] * a.box[3], b.box[2] * b.box[3])
+    return 2 * intersection(a.box, b.box) > min(a.box[2] * a.box[3], b.box[2] * b.box[3])
 
 
 def _region_of(number: int, photo: LoadedPhoto, extractor: FaceExtractor, name: str) -> str:
