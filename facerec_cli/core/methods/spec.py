@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from ..arrays import Size
 from ..errors import FacerecError
 from .classifiers.modular import Modular
-from .recipe import Recipe
+from .recipe import Recipe, settings_of
 from .stages import Stage
 from .table import PAIRINGS, PAPER, PAPER_ANY_STAGE, PAPER_PROJECTIONS, SPELLINGS, TABLE, slot_of
 
@@ -95,7 +95,7 @@ def _split_settings(text: str) -> dict[str, str]:
 
 
 def _check_keys(settings: dict[str, str], stages: list[Stage]) -> None:
-    known = [field.name for stage in stages for field in fields(stage) if field.metadata]
+    known = [name for stage in stages for name in settings_of(stage)]
     for key in settings:
         if key not in known:
             raise FacerecError(f"there is no setting '{key}'; it has {', '.join(known) or 'none'}")
