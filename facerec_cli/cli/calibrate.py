@@ -32,7 +32,7 @@ FIGURES = (
     "-o",
     "--output",
     required=True,
-    type=click.Path(dir_okay=False, readable=False),
+    type=options.NEW_FILE,
     metavar="PROFILE",
     help="The file to write, for --network.",
 )

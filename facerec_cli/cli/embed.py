@@ -29,7 +29,7 @@ TSV_FIELDS = ("image", "status", "face", "embedding")
 @click.option(
     "-o",
     "--output",
-    type=click.Path(dir_okay=False, readable=False),
+    type=options.NEW_FILE,
     metavar="FILE.npz",
     help="Write NumPy arrays. Records are then printed only with --format.",
 )

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from ..core.evaluation.experiment import Scores
 
 SCORE_FIELDS = ("method", "probes", "degrade", "split", "image", "truth", "person", "score")
-NEW_FILE = click.Path(dir_okay=False, readable=False)
 
 
 @click.command("evaluate", short_help="Measure methods on your own images, or on a benchmark.")
@@ -55,13 +54,16 @@ NEW_FILE = click.Path(dir_okay=False, readable=False)
     help="Damage the probes: block, noise, scarf, sunglasses or dark with a share, resolution "
     "with HxW, or blur with pixels. Commas make a sweep. Repeatable.",
 )
-@click.option("--scores", type=NEW_FILE, metavar="FILE.csv", help="Export every score.")
+@click.option("--scores", type=options.NEW_FILE, metavar="FILE.csv", help="Export every score.")
 @click.option(
-    "--report", type=NEW_FILE, metavar="FILE.html", help="Write a page of curves and mistakes."
+    "--report",
+    type=options.NEW_FILE,
+    metavar="FILE.html",
+    help="Write a page of curves and mistakes.",
 )
 @click.option(
     "--figures",
-    type=click.Path(file_okay=False, readable=False),
+    type=options.FOLDER,
     metavar="DIR",
     help="Write each chart as a PDF, with its legend.",
 )

@@ -38,7 +38,6 @@ FIELDS = (
     "landmarks",
     "page",
 )
-FOLDER = click.Path(file_okay=False, readable=False)
 
 
 @click.command("identify", short_help="Name the faces in images and videos.")
@@ -58,9 +57,11 @@ FOLDER = click.Path(file_okay=False, readable=False)
     help="Exit with 3 unless a face matches NAME. Repeatable.",
 )
 @click.option("-q", "--quiet", is_flag=True, help="Print no records.")
-@click.option("--annotate", type=FOLDER, metavar="DIR", help="Write copies with boxes and names.")
 @click.option(
-    "--explain", type=FOLDER, metavar="DIR", help="Write a picture of why, for each face."
+    "--annotate", type=options.FOLDER, metavar="DIR", help="Write copies with boxes and names."
+)
+@click.option(
+    "--explain", type=options.FOLDER, metavar="DIR", help="Write a picture of why, for each face."
 )
 @click.option("--xmp", is_flag=True, help="Write the names into sidecars, for photo managers.")
 @click.option(

@@ -16,6 +16,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 SOME_UNREADABLE, NOT_MET = 1, 3
 ANY_PATH = click.Path(readable=False, allow_dash=True)
+NEW_FILE = click.Path(dir_okay=False, readable=False)
+FOLDER = click.Path(file_okay=False, readable=False)
 
 
 def _complete_method(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
