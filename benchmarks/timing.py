@@ -1,5 +1,6 @@
 """Time whole commands, and print the results as Markdown tables."""
 
+import compileall
 import os
 import statistics
 import subprocess
@@ -14,6 +15,9 @@ SHARED = Path(os.environ.get("FACEREC_TEST_DATA", "../shared")).resolve()
 # As in a user's shell, each program chooses its own number of threads.
 ENVIRONMENT = {k: v for k, v in os.environ.items() if "THREADS" not in k}
 ENVIRONMENT["FACEREC_WEIGHTS"] = str(SHARED / "weights")
+
+# pip compiles the packages that it installs, but not an editable one.
+compileall.compile_dir(Path(__file__).parents[1] / "facerec_cli", quiet=1)
 
 
 class Cost(NamedTuple):

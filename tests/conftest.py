@@ -1,3 +1,4 @@
+import compileall
 import os
 import shutil
 import tempfile
@@ -25,7 +26,10 @@ settings.register_profile(
 settings.load_profile("seeded")
 pytest.register_assert_rewrite("tests.helpers")
 
-from tests.helpers import GALLERY, SHARED, Command, need  # noqa: E402
+from tests.helpers import GALLERY, ROOT, SHARED, Command, need  # noqa: E402
+
+# With PYTHONDONTWRITEBYTECODE, each of thousands of commands would compile the package again.
+compileall.compile_dir(ROOT / "facerec_cli", quiet=1)
 
 
 @pytest.fixture(scope="session")
