@@ -123,7 +123,7 @@ def _extract_population(
     if embedder := reader.extractor.embedder:
         settled = replace(embedder, convention_settled=True)
         reader.extractor = replace(reader.extractor, embedder=settled)
-    return {person: gallery.album(index) for index, person in enumerate(gallery.people)}
+    return {person: gallery.faces_of(index) for index, person in enumerate(gallery.people)}
 
 
 def _fit(populations: Sequence[Population], embedder: Embedder) -> Profile:

@@ -19,9 +19,13 @@ class Gallery(NamedTuple):
 
     people: list[str]
     photos: list[int]  # the number of photos of each person
-    album: Callable[[int], list[FaceSample]]  # returns the faces of the person at an index
+    faces_of: Callable[[int], list[FaceSample]]  # returns the faces of the person at an index
     alignment: Alignment
     profile: Profile | None = None  # of the network that embedded the faces, if there is one
+
+    def album(self, person: int) -> list[FaceSample]:
+        """Call `faces_of`. Features that users wrote for version 0.2.0 know it by this name."""
+        return self.faces_of(person)
 
 
 class Templates(Protocol):

@@ -42,7 +42,7 @@ class GreyFeatures(Features):
         return self.describe(state, grey_views(faces, alignment, self.size))
 
     def gallery_samples(self, state: Arrays, gallery: Gallery, person: int) -> Array:
-        images = grey_views(gallery.album(person), gallery.alignment, self.size)
+        images = grey_views(gallery.faces_of(person), gallery.alignment, self.size)
         return self.describe_album(state, images)
 
     def describe(self, state: Arrays, images: Array) -> Array:
@@ -179,5 +179,5 @@ class Embedding(Features):
         return unit(whiten(embeddings_of(faces), **state)).astype("float32")
 
     def gallery_samples(self, state: Arrays, gallery: Gallery, person: int) -> Array:
-        faces = counted_faces(gallery.album(person), gallery.profile)
+        faces = counted_faces(gallery.faces_of(person), gallery.profile)
         return self.extract(state, faces, gallery.alignment)

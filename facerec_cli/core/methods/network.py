@@ -34,7 +34,7 @@ def fit(gallery: Gallery, workers: Workers, earlier: State | None = None) -> Sta
     assert profile
 
     def fit_person(person: int) -> Centroids:
-        samples = counted_faces(gallery.album(person), profile)
+        samples = counted_faces(gallery.faces_of(person), profile)
         faces = Centroids.of_faces(embeddings_of(samples), profile)
         found = person_centroids(faces, np.array([face.forced for face in samples]), profile)
         return Centroids(*(array.astype(np.float32) for array in found))  # as they are stored

@@ -24,7 +24,7 @@ def training_images(gallery: Gallery, size: Size, people: int, photos: int) -> l
     The choice and its order depend on neither the people's names nor their order in the gallery.
     """
     by_person = [
-        grey_views(gallery.album(person)[:photos], gallery.alignment, size)
+        grey_views(gallery.faces_of(person)[:photos], gallery.alignment, size)
         for person in range(len(gallery.people))
     ]
     return sorted(by_person, key=lambda images: (-len(images), images.tobytes()))[:people]

@@ -97,7 +97,7 @@ class Recipe:
         if self.is_plain_cosine:
             return network.fit(gallery, workers, earlier)
         learned = self.features.fit(gallery)
-        example = self.features.extract(learned, gallery.album(0)[:1], gallery.alignment)
+        example = self.features.extract(learned, gallery.faces_of(0)[:1], gallery.alignment)
         if example.size * sum(gallery.photos) > MOST_VALUES:
             raise UnfitError(f"{self.name} would need over 1 GB here; use a smaller size")
         describe = partial(self.features.gallery_samples, learned, gallery)

@@ -68,7 +68,14 @@ class Features(Stage):
 
     def gallery_samples(self, state: Arrays, gallery: Gallery, person: int) -> Array:
         """Return the samples that represent an enrolled person, with those of real photos first."""
-        return self.extract(state, gallery.album(person), gallery.alignment)
+        return self.extract(state, gallery.faces_of(person), gallery.alignment)
+
+    album = gallery_samples  # its name in version 0.2.0
+
+    def __init_subclass__(cls) -> None:
+        """Let a subclass override `gallery_samples`, or call it, by either of its names."""
+        if override := vars(cls).get("gallery_samples") or vars(cls).get("album"):
+            cls.gallery_samples = cls.album = override  # type: ignore[method-assign]
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,13 @@
 """What every method must do, whatever it is made of."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from facerec_cli.core import FacerecError, Workers, parse
+from facerec_cli.core import FacerecError, GreyFeatures, Recipe, Workers, parse
 from facerec_cli.core.arrays import Size
 from facerec_cli.core.inputs.images import Picture
 from facerec_cli.core.methods.base import Gallery, State
@@ -29,7 +29,9 @@ def crop(content):
     return as_crop(Picture(content), declared=True)
 
 
-ALBUMS = {p: [crop((GALLERY / p / f"{n}.png").read_bytes()) for n in (1, 2, 3, 4)] for p in PEOPLE}
+ENROLLED = {
+    p: [crop((GALLERY / p / f"{n}.png").read_bytes()) for n in (1, 2, 3, 4)] for p in PEOPLE
+}
 FACES = [crop((PROBES / p / f"{n}.png").read_bytes()) for p in PEOPLE for n in (8, 9)]
 
 
@@ -44,31 +46,36 @@ def test_contract(spec, request, monkeypatch):
     method = parse(spec)
     extractor = FaceExtractor.named("none", sface() if method.needs_network else None)
     extractor = replace(extractor, alignment=ALIGNMENT)
-    faces, *albums = ([extractor.embed(f) for f in each] for each in (FACES, *ALBUMS.values()))
+    faces, *by_person = ([extractor.embed(f) for f in each] for each in (FACES, *ENROLLED.values()))
 
-    def fit(albums, stored=False):
-        people, photos = list(map(str, range(len(albums)))), list(map(len, albums))
-        gallery = Gallery(people, photos, albums.__getitem__, ALIGNMENT, extractor.profile)
+    def fit(by_person, stored=False):
+        people, photos = list(map(str, range(len(by_person)))), list(map(len, by_person))
+        gallery = Gallery(people, photos, by_person.__getitem__, ALIGNMENT, extractor.profile)
         state = method.fit(gallery, Workers())
         if stored:
             state = State(unpack(pack(state.arrays, spec), spec), state.templates)
         return method.load(gallery, state)
 
-    fitted = fit(albums)
+    fitted = fit(by_person)
     scores = fitted.score(faces)
 
     assert scores.shape == (10, 5)
     assert np.mean(scores.argmax(axis=1) == np.arange(10) // 2) >= 0.7
     assert np.concatenate([fitted.score([f]) for f in faces]) == pytest.approx(scores, abs=0.01)
-    backwards = fit(albums[::-1])
+    backwards = fit(by_person[::-1])
     assert backwards.score(faces)[:, ::-1] == pytest.approx(scores, abs=0.02)
     assert backwards.threshold(0.01) == pytest.approx(fitted.threshold(0.01), abs=0.05)
     assert fitted.threshold(0.1) < fitted.threshold(0.01) < fitted.threshold(0.001)
     assert np.isfinite(fitted.score([extractor.embed(crop(np.zeros((112, 92), np.uint8)))])).all()
-    assert np.array_equal(fit(albums, stored=True).score(faces), scores)
+    assert np.array_equal(fit(by_person, stored=True).score(faces), scores)
     assert parse(method.spec).spec == method.spec
 
-    uneven = [albums[0] * 8, albums[1][:1], albums[2][:1] * 2, albums[3]]  # with duplicate photos
+    uneven = [
+        by_person[0] * 8,
+        by_person[1][:1],
+        by_person[2][:1] * 2,
+        by_person[3],
+    ]  # with duplicate photos
     assert np.isfinite(fit(uneven).score(faces)).all()
 
 
@@ -175,3 +182,19 @@ def test_the_specs_under_which_earlier_releases_stored_learned_can_be_fitted_aga
     ]
     records = plain.records("evaluate", GALLERY, PROBES, *(f"--method={spec}" for spec in stored))
     assert [record["rank1"] >= 27 for record in records] == [True, True]
+
+
+def test_features_written_for_version_0_2_0_still_choose_their_gallery_samples():
+    @dataclass(frozen=True)
+    class FirstTwo(GreyFeatures):
+        def describe(self, state, images):
+            return images
+
+        def album(self, state, gallery, place):
+            assert len(gallery.album(place)) == 4
+            return super().album(state, gallery, place)[:2]
+
+    by_person = list(ENROLLED.values())
+    gallery = Gallery(PEOPLE, [4] * 5, by_person.__getitem__, ALIGNMENT)
+    state = Recipe("two", FirstTwo(), parse("nearest").classifier).fit(gallery, Workers(1))
+    assert len(state.arrays["classifier.samples"]) == 10

@@ -84,7 +84,7 @@ def _uses_regressions(gallery: Gallery) -> bool:
 
 def _fit_person(gallery: Gallery, person: int) -> tuple[Arrays, Arrays]:
     """Return a person's traits, which stay in memory, and their template, which may not."""
-    faces = network.counted_faces(gallery.album(person), gallery.profile)
+    faces = network.counted_faces(gallery.faces_of(person), gallery.profile)
     sample = faces[:: math.ceil(len(faces) / MAX_FITTED_FACES)]
     portraits = components.portraits(sample, gallery.alignment)
     traits = {**image_traits(portraits), "photos": np.array(min(len(faces), components.RANK))}
