@@ -10,10 +10,10 @@ import numpy as np
 from ..arrays import Array, Arrays, nest, part_of
 from ..errors import FacerecError, UnfitError, counted
 from ..parallel.threads import Workers
-from ..scoring.margin import MarginCalibrator, shipped_tail
+from ..scoring.margin import MarginCalibrator, Scorer, score_as_strangers, shipped_tail
 from ..vision.alignment import Alignment
 from ..vision.sample import FaceSample
-from . import leave_out, network
+from . import network
 from .base import FittedMethod, Gallery, State
 from .classifiers import MeanCosine
 from .features import Embedding
@@ -106,7 +106,16 @@ class Recipe:
             raise UnfitError(f"{self.name} has too many samples to project; use shift=0")
         state = self._fit_samples(by_person)
         self._check_scores(self._score_samples(state, example), len(gallery.people))
-        searches = self._score_gallery_as_strangers(state, by_person, gallery.photos, workers)
+
+        def scorer_for(people: list[int]) -> Scorer:
+            """Fit to some people. The features stay, as a few filters cannot favour one person."""
+            if len(people) == len(by_person):
+                return partial(self._score_samples, state)
+            self.check([gallery.photos[person] for person in people])
+            return partial(self._score_samples, self._fit_samples([by_person[p] for p in people]))
+
+        must_refit = not self.scores_people_apart
+        searches = score_as_strangers(by_person, gallery.photos, scorer_for, must_refit, workers)
         photos = np.minimum([len(samples) for samples in by_person], MOST_RANK)
         calibration = MarginCalibrator.fit(searches, photos)
         return State(state | nest(features=learned, calibration=calibration))
@@ -164,20 +173,3 @@ class Recipe:
         """Return raw scores as faces x people."""
         x = self.features.extract(part_of(state, "features"), faces, alignment)
         return self._score_samples(state, x)
-
-    def _score_gallery_as_strangers(
-        self, state: Arrays, by_person: list[Array], photos: list[int], workers: Workers
-    ) -> Array:
-        """Score gallery faces with their own person left out.
-
-        The features are not learned again, since a few filters or words cannot favour one person.
-        """
-
-        def refit(people: list[int]) -> leave_out.Scorer:
-            self.check([photos[person] for person in people])
-            return partial(self._score_samples, self._fit_samples([by_person[p] for p in people]))
-
-        if self.scores_people_apart:
-            score = partial(self._score_samples, state)
-            return leave_out.without_own_score(by_person, photos, score, workers)
-        return leave_out.by_refitting(by_person, photos, refit)

@@ -8,7 +8,7 @@ describes that tail, which is fitted beforehand.
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +16,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array, Arrays
+from ..errors import UnfitError
+from ..parallel.threads import Workers, batched
 
 TAIL_FILE = Path(__file__).with_name("margin_tail.json")
 FEWEST_PEOPLE = 3  # with one left out, two remain to be compared
@@ -23,12 +25,18 @@ FEWEST_PEOPLE = 3  # with one left out, two remain to be compared
 MAX_DEGREES_OF_FREEDOM = 20
 MIN_UNIT = 1e-3  # a margin below this is rounding noise
 USUAL_DEFICIT = 0.5  # a probe counts as hard once it fits everyone this many units worse than usual
+MOST_SEARCHES, MOST_SEARCHED_PEOPLE = 128, 64  # to measure the unit
+MOST_LEFT_OUT_SINGLY = 10  # a larger gallery is refitted without a fifth of its people at a time
+FOLDS = 5
+BATCH = 32
+
+type Scorer = Callable[[Array], Array]  # takes samples, and returns scores as samples x people
 
 
 class MarginTail(NamedTuple):
     """The scale of strangers' margins, in the gallery's unit, for each kind of gallery."""
 
-    apart: float  # for crops, where each person is fitted alone
+    apart: float  # for crops, where each person is fitted apart from the others
     jointly: float  # for crops, where a stage learns from everyone together
     photos: float  # for photos, whose mix of ages and sources makes the tail wider
     narrowing: float  # the hardest probes' margins are 1 + this times smaller
@@ -62,7 +70,7 @@ class MarginCalibrator(NamedTuple):
         """
         if not len(searches):
             return {"bias": np.zeros(len(photos)), "unit": np.array(np.nan), "level": np.array(0.0)}
-        bias = sample_count_bias(searches, photos)
+        bias = _photo_count_bias(searches, photos)
         rows = [row[None, ~np.isnan(row)] for row in searches - bias]
         margins, levels = zip(*map(_margins, rows), strict=True)
         unit = max(float(np.mean([margin.max() for margin in margins])), MIN_UNIT)
@@ -127,9 +135,59 @@ def _margins(scores: Array) -> tuple[Array, Array]:
     return scores - (level + ranked[:, -2:-1]) / 2, level
 
 
-def sample_count_bias(searches: Array, photos: Array) -> Array:
+def _photo_count_bias(searches: Array, photos: Array) -> Array:
     """Estimate how much better each person fits strangers for having more photos than others."""
     size = np.where(np.isnan(searches), np.nan, np.log(photos))
     score, size = (x - np.nanmean(x, axis=1, keepdims=True) for x in (searches, size))
     gain = np.nansum(score * size) / (np.nansum(size**2) + 1.0)
     return max(gain, 0.0) * np.log(photos / photos.min())
+
+
+def score_as_strangers(
+    by_person: Sequence[Array],
+    photos: Sequence[int],
+    scorer_for: Callable[[list[int]], Scorer],
+    must_refit: bool,
+    workers: Workers,
+) -> Array:
+    """Search for gallery faces with their own person left out, and return searches x people.
+
+    The score of anyone who was left out is NaN. `scorer_for` fits the method to the people at the
+    given indices. If each person is fitted apart, one fit serves all searches. A stage that learns
+    from everyone flatters the faces that it has seen, so with `must_refit` no fit sees its probes.
+    """
+    probes, people = _choose_probes(by_person, photos), len(by_person)
+    searched = list(dict.fromkeys(person for person, _ in probes))
+    at_once = 1 if people <= MOST_LEFT_OUT_SINGLY else people // FOLDS
+    searches = [np.zeros((0, people))]
+    for group in batched(searched, at_once if must_refit else people):
+        enrolled = [person for person in range(people) if not (must_refit and person in group)]
+        try:
+            score = scorer_for(enrolled)
+        except UnfitError:  # it cannot be learned without these people
+            continue
+        owners = [person for person, _ in probes if person in group]
+        samples = (by_person[person][n] for person, n in probes if person in group)
+        scores = np.full((len(owners), people), np.nan)
+        scores[:, enrolled] = np.vstack(
+            [*workers.map(score, map(np.array, batched(samples, BATCH)))]
+        )
+        scores[range(len(owners)), owners] = np.nan
+        searches.append(scores)
+    return np.concatenate(searches)
+
+
+def _choose_probes(by_person: Sequence[Array], photos: Sequence[int]) -> list[tuple[int, int]]:
+    """Choose the pairs of a person and a photo to search for, whatever the people's names.
+
+    Each person is searched for equally often. Otherwise someone with many photos, whom strangers
+    resemble most, would be absent from most of the searches. Only a person's first `photos`
+    samples are chosen, since any others are altered copies.
+    """
+    if len(by_person) < FEWEST_PEOPLE:
+        return []
+    order = sorted(range(len(by_person)), key=lambda person: by_person[person][0].flat[::2].sum())
+    order = order[:: math.ceil(len(order) / MOST_SEARCHED_PEOPLE)]
+    counts = {person: min(photos[person], len(by_person[person])) for person in order}
+    turns = range(min(MOST_SEARCHES // len(order), max(counts.values())))
+    return [(person, turn % counts[person]) for turn in turns for person in order]

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from facerec_cli.core.scoring.margin import MarginCalibrator, shipped_tail
+from facerec_cli.core import Workers
+from facerec_cli.core.scoring.margin import MarginCalibrator, score_as_strangers, shipped_tail
 
 
 def calibrator(rng, photos, draw):
@@ -52,3 +53,32 @@ def test_with_no_searches_nobody_is_named(people):
     fitted = MarginCalibrator(state, 1, 1)
     assert fitted.threshold(0.5) == np.inf
     assert np.isfinite(fitted.calibrate(np.eye(people))).all()
+
+
+def samples_by_person(photos):
+    """Make samples that each hold the index of their person."""
+    return [np.full((count, 2), person) for person, count in enumerate(photos)]
+
+
+def test_everyone_is_searched_for_equally_often():
+    photos = [500, 1, 2, 1]
+    searches = score_as_strangers(
+        samples_by_person(photos), photos, lambda _: lambda x: x[:, [0] * 4], False, Workers(1)
+    )
+    own = np.isnan(searches).argmax(axis=1)
+    assert np.array_equal(own, np.nanmax(searches, axis=1))
+    assert np.bincount(own).tolist() == [32] * 4
+
+
+@pytest.mark.parametrize(("people", "fits"), [(3, 3), (10, 10), (40, 5), (1000, 1)])
+def test_no_fit_has_seen_the_faces_that_it_is_asked_about(people, fits):
+    seen = []
+
+    def refit(enrolled):
+        seen.append(enrolled)
+        return lambda x: (x[:, :1] == enrolled).astype(float)
+
+    photos = [2] * people
+    searches = score_as_strangers(samples_by_person(photos), photos, refit, True, Workers(1))
+    assert len(seen) == fits and min(map(len, seen)) >= 0.66 * people
+    assert len(searches) >= min(2 * people, 100) and np.nansum(searches) == 0
