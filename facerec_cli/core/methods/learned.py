@@ -25,13 +25,14 @@ from ..linalg import (
     unit_samples,
 )
 from .base import Gallery
-from .features import GreyFeatures, with_mirror_images
-from .patterns import (
+from .features import (
     EIGHT_NEIGHBOURS,
+    GreyFeatures,
     cell_histograms,
     learn_codebook,
     nearest_word,
     training_images,
+    with_mirror_images,
 )
 from .stages import Needs, choice, image_size, setting
 

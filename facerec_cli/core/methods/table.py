@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 from .classifiers import Generalised, MeanCosine, Modular, Nearest, Regression
-from .features import Colour, Embedding, Gradients, Pixels, Texture
+from .features import Colour, Embedding, Gradients, Lbp, Lqp, Pixels, Texture
 from .learned import Learned
-from .patterns import Lbp, Lqp
 from .projections import Ipcr, KernelLda, KernelPca, Lda, Ldrc, Pca, Urc
 from .robust import Huber, Sparse, Trimmed
 from .stages import Classifier, Features, Projection, Stage

@@ -15,8 +15,8 @@ from facerec_cli.core import parse
 from facerec_cli.core.arrays import Size
 from facerec_cli.core.linalg import owners, rows, unit_samples
 from facerec_cli.core.methods.classifiers import Generalised, Modular, Nearest, Regression
+from facerec_cli.core.methods.features import EIGHT_NEIGHBOURS
 from facerec_cli.core.methods.learned import Learned, filter_bank, patches, residual_scatters
-from facerec_cli.core.methods.patterns import EIGHT_NEIGHBOURS
 from facerec_cli.core.methods.projections import (
     KernelPca,
     Lda,

@@ -11,7 +11,7 @@ from PIL import Image
 from sklearn.cluster import KMeans
 from sklearn.metrics import pairwise_distances
 
-from facerec_cli.core.methods.patterns import Lbp, Lqp, learn_codebook
+from facerec_cli.core.methods.features import Lbp, Lqp, learn_codebook
 from tests.helpers import PROBES
 
 IMAGES = np.array(
