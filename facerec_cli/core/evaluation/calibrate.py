@@ -17,9 +17,8 @@ from ..inputs.labels import Photo
 from ..methods import network as network_method
 from ..methods.base import Gallery
 from ..parallel.threads import Workers
-from ..scoring.calibration import USUAL_FMR, USUAL_FPIR
 from ..scoring.cosines import pair_scores
-from ..scoring.decision import Policy, Record
+from ..scoring.decision import USUAL_FMR, USUAL_FPIR, Policy, Record
 from ..scoring.profiling import FEWEST_PEOPLE, fit_profile
 from ..vision import descriptions, weights
 from ..vision.alignment import Alignment

@@ -19,8 +19,7 @@ from ..inputs.images import Source
 from ..methods.base import Method
 from ..methods.lookup import DEFAULT, MethodChoice
 from ..parallel.threads import Workers, batched
-from ..scoring.calibration import USUAL_FPIR
-from ..scoring.decision import Policy
+from ..scoring.decision import USUAL_FPIR, Policy
 from ..search.identify import BATCH
 from ..search.searcher import Searcher
 from ..vision import weights

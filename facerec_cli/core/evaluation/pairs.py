@@ -13,8 +13,7 @@ from ..errors import FacerecError
 from ..inputs.arguments import Path
 from ..inputs.images import Source
 from ..parallel.threads import Workers
-from ..scoring.calibration import USUAL_FMR
-from ..scoring.decision import ERROR, NO_FACE
+from ..scoring.decision import ERROR, NO_FACE, USUAL_FMR
 from ..search.verify import Verification, Verifier
 from .protocol_files import located, read_lines, read_rows
 

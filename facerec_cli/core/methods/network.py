@@ -7,8 +7,7 @@ import numpy as np
 
 from ..arrays import Array, Arrays, nest, part_of
 from ..parallel.threads import Workers
-from ..scoring.centroids import Centroids, person_centroids
-from ..scoring.cosines import Cosines, CosineScorer
+from ..scoring.cosines import Centroids, Cosines, CosineScorer, person_centroids
 from ..vision.profile import Profile
 from ..vision.sample import FaceSample, embeddings_of
 from .base import ComponentView, FittedMethod, Gallery, State

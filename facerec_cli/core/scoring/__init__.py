@@ -1,1 +1,1 @@
-"""From raw scores to an answer: normalisation, fusion, calibration and the decision."""
+"""From raw scores to an answer: calibration, fusion and the decision."""

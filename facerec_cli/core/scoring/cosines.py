@@ -1,7 +1,8 @@
 """Calibrate a network's cosines: say how rarely an impostor would reach each of them.
 
-Impostors' cosines follow a normal curve of fixed width. A score, in nats, is the rarity of a cosine
-under that curve. All the work is in finding the curve's centre:
+A probe is summarised as one centroid, and a person as one or a few. Impostors' cosines between
+centroids follow a normal curve of fixed width. A score, in nats, is the rarity of a cosine under
+that curve. All the work is in finding the curve's centre:
 
 1. The profile's impostor model gives a centre for each pair, from the quality of its two faces.
 2. A search pools these over the gallery, and raises them for a probe that resembles everyone.
@@ -9,20 +10,102 @@ under that curve. All the work is in finding the curve's centre:
 """
 
 import math
+from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Array
+from ..linalg import unit
 from ..vision.profile import Profile
-from .calibration import USUAL_FMR, USUAL_FPIR, deviations_of, nats_of
-from .centroids import Centroids
+from .decision import USUAL_FMR, USUAL_FPIR
 
+MAX_EXTRA = 8  # centroids that one person may have besides their mean
+UNCLEAR_SPAN = 0.2  # an embedding this much shorter than usual counts as wholly unclear
 COHORT_PRIOR = 10  # how many enrolled people the profile's usual cosine is worth
-POPULATION_SLOPE = 1.5  # 1 would give the mean of such impostors, but their tail is wider too
-POOLING = 2.0  # nats for each deviation; the tail itself has 3.5, but one face's traits are noisy
+# How far the centre rises for two faces of a population that the profile has not seen. A slope of 1
+# would give the mean of such impostors, but their tail is wider too.
+POPULATION_SLOPE = 1.5
+# The sharpness of the soft maximum that pools the centres, in nats for each deviation. The tail
+# itself has 3.5, but one face's traits are noisy.
+POOLING = 2.0
 HOUSEHOLD = 10  # people; in a larger gallery the floor is lower
-HOUSEHOLD_EASING = 0.7  # deviations for each unit of the log of the number of people
+HOUSEHOLD_EASING = 0.7  # the floor falls by this many deviations times log(people / HOUSEHOLD)
+
+
+def nats_of(z: Array) -> Array:
+    """Return minus the log of the share of a normal curve that lies above `z` deviations."""
+    # The grid is evenly spaced, so indexing it is faster than the search that `np.interp` makes.
+    grid, nats = _tabulate_normal_tail()
+    steps = np.clip((z - grid[0]) * ((len(grid) - 1) / (grid[-1] - grid[0])), 0, len(grid) - 1)
+    below = np.fmin(steps, len(grid) - 2).astype(np.intp)
+    return nats.take(below) + (steps - below) * np.diff(nats).take(below)
+
+
+def deviations_of(nats: Array) -> Array:
+    """Convert nats back to standard deviations of a normal curve."""
+    return np.interp(nats, *_tabulate_normal_tail()[::-1])
+
+
+@cache
+def _tabulate_normal_tail() -> tuple[Array, Array]:
+    """Return a grid of deviations and their nats. SciPy has this function, but is slow to load."""
+    z = np.linspace(-7, 37, 881)
+    return z, -np.log([math.erfc(value / math.sqrt(2)) / 2 for value in z])
+
+
+class Centroids(NamedTuple):
+    """Whitened unit vectors, with the two traits that predict how high impostors score on them."""
+
+    vectors: Array  # centroids x width
+    lengths: Array  # the mean length of each centroid's embeddings, which measures their quality
+    typicality: Array  # the share of those embeddings that whitening removed, as many faces have it
+
+    @classmethod
+    def of_faces(cls, embeddings: Array, profile: Profile) -> Centroids:
+        """Make one centroid for each row of faces x width `embeddings`."""
+        whitened = profile.whitened(embeddings)
+        kept = np.linalg.norm(whitened, axis=1)
+        return cls(unit(whitened), np.linalg.norm(embeddings.astype(float), axis=1), 1 - kept)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Centroids]) -> Centroids:
+        """Concatenate several sets of centroids."""
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def pick(self, which: Array | slice) -> Centroids:
+        """Select some of the centroids by indices, a mask or a slice."""
+        return Centroids(*(array[which] for array in self))
+
+    def mean(self) -> Centroids:
+        """Merge these centroids into one, in which clear faces weigh more."""
+        vector = unit(self.lengths**2 @ self.vectors)[None]
+        return Centroids(vector, *(x.mean(keepdims=True) for x in (self.lengths, self.typicality)))
+
+    def unclear(self, profile: Profile) -> Array:
+        """Rate each centroid by its length, from 0 for a good face to 1 for a poor one."""
+        return np.clip((1 - self.lengths / profile.usual_length) / UNCLEAR_SPAN, 0, 1)
+
+
+def person_centroids(faces: Centroids, forced: Array, profile: Profile) -> Centroids:
+    """Return a person's mean, then an extra centroid for each age or pose that it matches badly.
+
+    An extra centroid takes two similar faces, so that a single misfiled photo gets none. A face
+    that the mask `forced` marks gets one even alone, because the user insists on it.
+    """
+    centroids, vectors = [faces.mean()], faces.vectors
+    best_cosine = vectors @ centroids[0].vectors[0]  # of each face, with any centroid so far
+    for face in np.lexsort((best_cosine, ~forced))[: 8 * MAX_EXTRA]:  # forced, then worst, first
+        if best_cosine[face] >= (1 - 1e-3 if forced[face] else profile.one_person):
+            continue
+        limit = profile.one_person if forced[face] else profile.same_person
+        similar = vectors @ vectors[face] >= limit
+        if (similar.sum() > 1 or forced[face]) and len(centroids) <= MAX_EXTRA:
+            centroids.append(faces.pick(similar).mean())
+            best_cosine = np.maximum(best_cosine, vectors @ centroids[-1].vectors[0])
+            best_cosine[similar] = 1
+    return Centroids.joined(centroids)
 
 
 def trait_terms(probes: Centroids, people: Centroids, profile: Profile) -> list[Array]:

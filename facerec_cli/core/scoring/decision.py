@@ -1,4 +1,9 @@
-"""Turn a face's scores into a record: a name, or `unknown`."""
+"""Turn a face's scores into a record: a name, or `unknown`.
+
+Every calibrated score is in nats: a given stranger scores above s nats against a given person about
+once in eˢ times. A search of N people at a false-positive identification rate (FPIR) f therefore
+needs a threshold near log(N / f).
+"""
 
 import math
 from dataclasses import dataclass, field
@@ -9,15 +14,19 @@ import numpy as np
 from ..arrays import Array
 from ..errors import FacerecError
 from ..inputs.images import Box
-from .calibration import USUAL_FPIR
 
+USUAL_FPIR = 0.01  # the share of searches for strangers that may return a name
+USUAL_FMR = 0.001  # the false match rate: the share of pairs of different people that are accepted
 MATCH, UNKNOWN, NO_FACE, ERROR = "match", "unknown", "no_face", "error"
-MODEL = "model"  # the source of a decision that no label took
-CLOSE_SHARE, CLOSE_NATS = 0.35, 3.0  # a lead below the larger of these is too close to call
+MODEL = "model"  # the source of a decision that the model made, and not a label
+# If two people pass the threshold, a lead below the larger of these is too close to call.
+CLOSE_SHARE, CLOSE_NATS = 0.35, 3.0  # a share of the best score, and nats
 SECOND_MATCH = 5.0  # nats above the threshold, to name someone twice in one image
 
 
 class Candidate(NamedTuple):
+    """An enrolled person, and a face's score for them."""
+
     person: str
     score: float
 
@@ -88,7 +97,7 @@ class Policy:
         return list(map(list, zip(*ranks, strict=True)))
 
     def judge(self, record: Record, candidates: list[Candidate], bar: float) -> Record:
-        """Fill in a record from its face's shortlist, and the `rounded` threshold."""
+        """Fill in a record from its face's shortlist. `bar` is the `rounded` threshold."""
         first = candidates[0].score
         second = candidates[1].score if len(candidates) > 1 else -math.inf
         too_close = second >= bar and first - second < max(CLOSE_NATS, CLOSE_SHARE * first)
@@ -115,14 +124,12 @@ def withdraw_repeated_names(records: list[Record]) -> None:
 
     Nobody is in one image twice, short of a mirror or a poster. A label always stands.
     """
-    if len(records) < 2:
-        return
     named: set[str] = set()
     for record in sorted(records, key=lambda each: (each.source == MODEL, -(each.score or 0))):
-        person, score, threshold = record.person, record.score, record.threshold
-        is_guess = record.source == MODEL and score is not None and threshold is not None
-        if person in named and is_guess and (score or 0) < (threshold or 0) + SECOND_MATCH:
+        is_repeat = record.person in named and record.source == MODEL
+        score, threshold = record.score or 0, record.threshold
+        if is_repeat and threshold is not None and score < threshold + SECOND_MATCH:
+            record.reason = f"another face in this image is {record.person}"
             record.status, record.person = UNKNOWN, None
-            record.reason = f"another face in this image is {person}"
-        elif person:
-            named.add(person)
+        elif record.person:
+            named.add(record.person)

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array, Arrays
-from .calibration import USUAL_FPIR
+from .decision import USUAL_FPIR
 
 CONSTANTS = Path(__file__).with_name("fusion.json")
 BIAS = "bias"  # evidence that is always 1, and whose weight may be negative

@@ -14,9 +14,7 @@ from ..arrays import Array
 from ..errors import counted
 from ..linalg import unit
 from ..vision.profile import ImpostorModel, Profile
-from .calibration import deviations_of
-from .centroids import Centroids
-from .cosines import population_shift, trait_terms
+from .cosines import Centroids, deviations_of, population_shift, trait_terms
 
 type Population = Mapping[Hashable, Array]  # each person's embeddings
 

@@ -7,7 +7,7 @@ is computed from the traits of a probe and a person. It never depends on a compo
 import numpy as np
 
 from ...arrays import Array, Arrays
-from ...scoring.centroids import Centroids
+from ...scoring.cosines import Centroids
 from ...vision.profile import Profile
 from ..features import sharpness
 from .components import TINY, common_share
