@@ -8,10 +8,9 @@ from .. import core
 from ..core.errors import counted
 from ..report.text import printable
 from . import options
-from .destinations import check_distinct
-from .output import print_line, table, write_all
-from .terminal import note, print_error
+from .output import note, print_error, print_line, table, write_all
 lazy from ..core.evaluation.calibrate import Calibration
+lazy from ..report.files import check_distinct
 
 # The rows of the report: a title, and the two counts whose ratio the row shows.
 FIGURES = (

@@ -12,8 +12,7 @@ lazy import numpy as np
 from ..core.errors import counted
 from ..report.text import printable
 from . import options
-from .output import Writer, print_line, styled
-from .terminal import note, print_error, progress
+from .output import Writer, note, print_error, print_line, progress, styled
 lazy from ..core.search.embed import Embedding, embedding_extractor, embeddings
 lazy from ..report.files import replacing
 

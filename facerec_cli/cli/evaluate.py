@@ -1,27 +1,42 @@
 """`facerec evaluate`: run an experiment, and write its table, scores, report and charts."""
 
+import shutil
+from collections import Counter
+from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import cache
 from typing import IO, Any
 
 import click
+lazy from rich.cells import cell_len
 
 from .. import core
 from ..core.errors import counted
+from ..report.text import printable
 from . import options
-from .destinations import check_distinct, check_suffix
-from .output import csv_line, print_line, write_all
-from .pairs import evaluate_pairs
-from .terminal import note, print_error
-lazy from ..core.evaluation.experiment import Scores
+from .output import csv_line, note, print_error, print_line, styled, table, write_all
+lazy from ..core.evaluation.experiment import Evaluation, Scores
+lazy from ..core.evaluation.results import Result
 lazy from ..report import tables
-lazy from ..report.files import Folder, replacing
+lazy from ..report.files import Folder, check_distinct, check_suffix, replacing
 lazy from ..report.page import render
 lazy from ..report.plots import write_figures
-lazy from .comparison import show
+lazy from ..report.tables import (
+    MEASURES,
+    Table,
+    comparison_table,
+    group_by_probes,
+    heading,
+    measures_of,
+    percent,
+)
 lazy from .plugins import reporting_plugin_errors, with_plugins
 
 SCORE_FIELDS = ("method", "probes", "degrade", "split", "image", "truth", "person", "score")
+
+ARGUMENTS = ("pairs", "fmr", "network", "detector")
+OTHER_OPTIONS = ("gallery", "form", "scores", "jobs", "scheduler")
+PAIR_SCORE_FIELDS = ("a", "b", "same", "status", "score")
 
 
 @click.command("evaluate", short_help="Measure methods on your own images, or on a benchmark.")
@@ -192,3 +207,128 @@ def _export_scores(file: IO[str], probe: Scores) -> None:
 def _quoted(person: str) -> str:
     """Quote a name for CSV. The same few names fill most of the file, so they are cached."""
     return csv_line([person])
+
+
+def show(evaluation: Evaluation) -> None:
+    """Print the table, the people who are most often confused, and a legend."""
+    results, closed = evaluation.results, evaluation.closed
+    groups = group_by_probes(results)
+    legend = _show_one_set(results, closed) if len(groups) == 1 else _show_several_sets(evaluation)
+    confused = sum((result.confusions() for result in results), Counter()).most_common(3)
+    for number, ((truth, taken), count) in enumerate(confused):
+        title = "" if number else "most confused:"
+        print_line(printable(f"{title:15}{truth} taken for {taken} ({count})"))
+    print_line("")
+    print_line(legend)
+    if not closed and not any(result.strangers for result in results):
+        print_line("named right: ranked first, and sure enough to keep strangers out at --fpir.")
+
+
+def _show_one_set(results: Sequence[Result], closed: bool) -> str:
+    """Print each measure with its interval, and each method's time. Return the legend."""
+    print_line(styled(printable(heading(results[0], results[0].probes)), "cyan"))
+    records, measures = [result.record() for result in results], measures_of(results, closed)
+    header = ["method", *(measure.removesuffix(" named") for measure in measures), "ms"]
+    rows = [
+        [
+            record["method"],
+            *(percent(*map(record.__getitem__, MEASURES[measure])) for measure in measures),
+            f"{record['ms_per_probe']:.1f}",
+        ]
+        for record in records
+    ]
+    table(header, rows, right=header[1:])
+    for record in records:
+        if record["rank1_std"] is not None:
+            mean, deviation = 100 * record["rank1_mean"], 100 * record["rank1_std"]
+            spread = f"{mean:.1f} ± {deviation:.1f} over {record['splits']} splits"
+            print_line(printable(f"{record['method']}: rank-1 is {spread}"))
+    strangers = " strangers: how many got a name." * ("strangers" in header)
+    return f"Percent (95% interval).{strangers} ms: a probe on one core."
+
+
+def _show_several_sets(evaluation: Evaluation) -> str:
+    """Print a column for each set of probes, and return the legend."""
+    results, closed = evaluation.results, evaluation.closed
+    groups, whole = group_by_probes(results), comparison_table(evaluation)
+    sizes = {"probes": [len(group[0].known) for group in groups]}
+    if len(measures_of(results, closed)) == len(MEASURES):
+        sizes["strangers"] = [len(group[0].strangers) for group in groups]
+    for name, counts in sizes.items():
+        row = [f"({name})", *[""] * (whole.labels - 1), *map(str, counts)]
+        whole.rows.append(row + [""] * (len(whole.header) - len(row)))
+    for number, part in enumerate(_split_to_fit(whole, shutil.get_terminal_size().columns)):
+        if number:
+            print_line("")
+        table(part.header, part.rows, right=part.header[part.labels :])
+    splits = len({outcome.split for outcome in results[0].known})
+    spread = f" ±: the deviation over {counted(splits, 'split')}." * (splits > 1)
+    return ("Rank-1, in percent." if closed else "In percent.") + spread
+
+
+def _split_to_fit(whole: Table, room: int) -> list[Table]:
+    """Split a table by columns into tables that are at most `room` characters wide."""
+    columns = list(zip(whole.header, *whole.rows, strict=True))
+    widths = [2 + max(cell_len(printable(cell)) for cell in column) for column in columns]
+    labels = list(range(whole.labels))
+    parts = [labels.copy()]
+    for column in range(whole.labels, len(columns)):
+        if parts[-1] != labels and sum(widths[n] for n in [*parts[-1], column]) - 2 > room:
+            parts.append(labels.copy())
+        parts[-1].append(column)
+    return [
+        Table(
+            [whole.header[n] for n in part],
+            [[row[n] for n in part] for row in whole.rows],
+            whole.labels,
+        )
+        for part in parts
+    ]
+
+
+def evaluate_pairs(context: click.Context) -> int:
+    """Run `evaluate --pairs` with the options in `context`, and return the exit code."""
+    given = context.params
+    for parameter in context.command.params:
+        if (
+            options.is_given(parameter.name or "")
+            and parameter.name not in ARGUMENTS + OTHER_OPTIONS
+        ):
+            name = parameter.opts[-1] if isinstance(parameter, click.Option) else "PROBES"
+            raise click.UsageError(f"--pairs does not go with {name}.")
+    if given["form"] in ("latex", "markdown"):
+        raise click.UsageError(f"--pairs does not go with --format {given['form']}.")
+    workers = options.workers(given["jobs"], given["scheduler"])
+    with ExitStack() as stack:
+        path, head = given["scores"], csv_line(PAIR_SCORE_FIELDS)
+        export = stack.enter_context(replacing(path, head)) if path else None
+        settings = {name: given[name] for name in ARGUMENTS}
+        evaluation = core.evaluate_pairs(given["gallery"], workers=workers, **settings)
+        if export:
+            print(head, file=export)
+            for (a, b, same, _), answer in zip(evaluation.pairs, evaluation.answers, strict=True):
+                print(csv_line([a, b, int(same), answer.status, answer.score]), file=export)
+    for path, why in evaluation.errors.items():
+        print_error(f"{path}: {why}")
+    record = evaluation.record()
+    if given["form"] == "table":
+        _print_summary(record)
+    else:
+        write_all(given["form"], list(record), [record])
+    return options.SOME_UNREADABLE if evaluation.errors else 0
+
+
+def _print_summary(record: dict[str, Any]) -> None:
+    """Print how many pairs of each kind were accepted, and the accuracy."""
+    print_line("{total:,} pairs: {no_face:,} with no face, {errors:,} unreadable".format(**record))
+    print_line(f"called the same at --fmr {record['fmr']:g}:")
+    for kind, title in (("same", "one person"), ("different", "two people")):
+        accepted, pairs = record[f"{kind}_accepted"], record[f"{kind}_pairs"]
+        if pairs:
+            print_line(
+                f"  {accepted / pairs:7.2%}  of the pairs of {title} ({accepted:,} of {pairs:,})"
+            )
+    if record["accuracy"] is not None:
+        print_line(
+            f"accuracy {record['accuracy']:.2%}, each fold at the threshold that suits the others"
+        )

@@ -9,7 +9,7 @@ import click
 from .. import core
 from ..report.text import printable
 from . import options
-from .terminal import note, print_error
+from .output import note, print_error
 
 DAY = click.DateTime(["%Y-%m-%d", "%Y-%m", "%Y"])
 

@@ -8,12 +8,10 @@ from .. import core
 from ..core.errors import counted
 from ..report.text import printable
 from . import options
-from .destinations import check_distinct
-from .output import print_line
-from .terminal import note, print_error
-lazy from ..core.library.folder import LOG
-lazy from ..core.library.grouping import Grouping
+from .output import note, print_error, print_line
+lazy from ..core.library.grouping import LOG, Grouping
 lazy from ..report import files, sheets
+lazy from ..report.files import check_distinct
 
 
 @click.command("group", short_help="Sort unlabelled photos into a folder for each person.")

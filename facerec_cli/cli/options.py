@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from .terminal import progress
+from .output import progress
 lazy from .. import core
 lazy from ..core.inputs.images import Source
 lazy from ..core.methods.table import TABLE

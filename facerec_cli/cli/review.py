@@ -8,11 +8,10 @@ lazy import webbrowser
 import click
 
 from . import options
-from .destinations import check_distinct
-from .output import print_line
-from .terminal import note, print_error, progress
+from .output import note, print_error, print_line, progress
 lazy from ..core.library.review import Review
 lazy from ..core.vision import weights
+lazy from ..report.files import check_distinct
 lazy from ..web.review import create_review_app
 lazy from ..web.server import listen, new_key, serve, url_of
 

@@ -6,8 +6,7 @@ from typing import Any
 import click
 
 from . import options
-from .output import print_line
-from .terminal import note
+from .output import note, print_line
 lazy from ..web import server
 lazy from ..web.api import create_api
 lazy from ..web.api_model import ServedModel

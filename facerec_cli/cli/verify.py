@@ -8,8 +8,7 @@ import click
 from .. import core
 from ..report.text import printable
 from . import options
-from .output import Writer, print_line, styled
-from .terminal import print_error
+from .output import Writer, print_error, print_line, styled
 
 TSV_FIELDS = ("a", "b", "status", "score", "threshold")
 EXIT_CODES = {"same": 0, "error": options.SOME_UNREADABLE}

@@ -16,9 +16,9 @@ from ..core.evaluation.results import Outcome, Result
 from ..core.inputs.images import Picture, Source
 from ..core.parallel.threads import Workers
 from . import plots
-from .drawing import encoded, image_of
+from .pictures import encoded, image_of
 from .tables import comparison_table, group_by_probes, heading, percent
-from .templates import render_template
+from .text import render_template
 
 MOST_HISTOGRAMS = 60
 MOST_MISTAKES, MOST_MISTAKES_EACH = 240, 24  # that are pictured: in all, and for one result

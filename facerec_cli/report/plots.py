@@ -15,8 +15,8 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from ..core.evaluation.experiment import Evaluation
 from ..core.evaluation.results import Result
-from .drawing import AMBER, GREEN, INK
 from .files import Folder
+from .pictures import AMBER, GREEN, INK
 from .tables import column_names, group_by_probes
 from .text import printable
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from ..core.errors import counted
-from ..core.library.folder import Crop, Group
-from .templates import render_template
+from ..core.library.grouping import Crop, Group
+from .text import render_template
 
 BEGINNING = "<!doctype html>\n<!-- facerec group -->"
 MOST_SHOWN = 60  # faces of a group that show until it is unfolded, so that the next is near

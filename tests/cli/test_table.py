@@ -3,7 +3,7 @@ import shutil
 
 from rich.cells import cell_len
 
-from facerec_cli.cli.table import Table
+from facerec_cli.cli.identify import Table
 from facerec_cli.core import Record
 from facerec_cli.core.scoring.decision import Candidate
 from tests.helpers import PROBES, STRANGERS, scene

@@ -9,8 +9,8 @@ from PIL import ImageDraw
 
 from facerec_cli.core import Record
 from facerec_cli.core.inputs.images import Picture
-from facerec_cli.report.annotation import annotated
 from facerec_cli.report.files import Folder
+from facerec_cli.report.pictures import annotated
 
 
 @pytest.fixture

@@ -7,43 +7,47 @@ index.
 import os
 import sqlite3
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 
 from ..arrays import Size
-from ..errors import BusyError, FacerecError, NotFoundError, counted, not_enrolled
+from ..errors import BusyError, FacerecError, NotFoundError, UnreadableError, counted, not_enrolled
 from ..gallery import people
 from ..gallery.labelling import CLEAR, Decision, write_labels
 from ..gallery.ranking import LabelLookup
 from ..inputs import arguments
-from ..inputs.images import Box, overlap
+from ..inputs.images import Box, Picture, Source, overlap, pages
 from ..inputs.labels import clean_name, enrolled_spelling
+from ..inputs.timeline import Frame
 from ..parallel.threads import Workers
 from ..storage.database import is_blank, uri
-from ..storage.faces import FaceTables
+from ..storage.faces import FaceTables, Thumbnail
 from ..storage.labels import IGNORE, IS, IS_NOT
 from ..storage.model import ModelStore
-from ..vision.origins import SAME_FACE
+from ..vision.origins import SAME_FACE, PictureId
 from ..vision.sample import Detections, Extracted
 from .collection import short_hashes
 from .library import Library
 from .review_merging import merge_people
-from .review_photos import render_picture
 from .review_screens import Screens
 from .scanning import list_files
+lazy from ..inputs.video import sampled_frames
 lazy from ..inputs.xmp.embedded import date_taken
+lazy from ..search.track import FILE_INTERVAL
 
 MOST_FACES_AT_ONCE = 2000  # in one decision
 LONGEST_NAME = 200  # characters
 LARGE_LIBRARY = 10_000  # faces; naming more of them would delay the next screen
 SMALLEST_MARK = 4  # pixels
 BUSY_SECONDS = 3.0  # how long a decision waits for another command to finish writing
+
+LONGEST_SIDE = 2000  # pixels
 
 
 class StaleError(FacerecError):
@@ -473,3 +477,31 @@ def _is_locked(model: str, seconds: float) -> bool:
     except sqlite3.Error as error:  # any other fault is reported when the model is opened
         return error.sqlite_errorname == "SQLITE_BUSY"
     return False
+
+
+def render_picture(path: str, indexed: PictureId) -> bytes:
+    """Return a picture as an upright JPEG for a screen, if its file still holds the same pixels."""
+    if not os.path.isfile(path):
+        is_disk_there = os.path.isdir(os.path.dirname(path))
+        cause = ": it was moved or deleted" if is_disk_there else " with its folder; mount its disk"
+        raise NotFoundError(f"{path} is missing{cause}. Its faces can still be named.")
+    try:
+        picture = _read_page(path, indexed) if indexed.time is None else _read_frame(path, indexed)
+        if not picture or (picture.pixel_hash, picture.size) != (indexed.pixel_hash, indexed.size):
+            raise UnreadableError("it has changed since it was read; start the review again")
+        pixels = picture.view(min(1.0, LONGEST_SIDE / max(picture.size)))
+    except UnreadableError as error:
+        raise UnreadableError(f"{path}: {error}") from None
+    return Thumbnail.encode(pixels, ".jpg").content
+
+
+def _read_page(path: str, indexed: PictureId) -> Picture | None:
+    found = pages(Source(path).read())
+    return Picture(found[indexed.page - 1]) if indexed.page <= len(found) else None
+
+
+def _read_frame(path: str, indexed: PictureId) -> Picture | None:
+    """Sample the video as the scan did, up to the frame that is wanted."""
+    frames = cast(Generator[Frame], sampled_frames(Source(path, video=True), FILE_INTERVAL))
+    with closing(frames):
+        return next((each.picture() for each in frames if each.time >= (indexed.time or 0)), None)
