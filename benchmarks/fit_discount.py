@@ -10,7 +10,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from facerec_cli.core.methods.auto.conditions import gallery_risks, pair_risks
+from facerec_cli.core.scoring.fusion import gallery_risks, pair_risks
 
 from .corpus import CONDITIONS, EVERYDAY_SETS
 from .trials import random_searches

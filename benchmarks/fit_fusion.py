@@ -11,10 +11,10 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
 
-from facerec_cli.core.methods.auto.fused import NETWORK
 from facerec_cli.core.scoring.fusion import (
     BIAS,
     CONSTANTS,
+    NETWORK,
     ScoreFusion,
     Term,
     fusion_name,

@@ -13,7 +13,6 @@ from pathlib import Path
 
 import numpy as np
 
-from facerec_cli.core.methods.auto.components import TINY
 from facerec_cli.core.scoring.cosines import HOUSEHOLD
 from facerec_cli.core.scoring.decision import Policy, Record
 from facerec_cli.core.scoring.fusion import shipped_fusion
@@ -40,7 +39,7 @@ def score_as_auto(fusion, search):
     may_be_relative = (
         (data.cosines.probes.lengths[rows] >= data.scorer.profile.clear_length)
         & (data.probes.confidence[rows] >= CERTAIN)
-        & (data.probe_traits["rows"][rows] >= TINY)
+        & (data.probe_traits["tiny"][rows] == 0)
         & (len(search.columns) <= HOUSEHOLD)
     )
     fused = np.where(may_be_relative[:, None], np.minimum(fused, nats), fused)

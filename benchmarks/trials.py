@@ -13,12 +13,16 @@ import numpy as np
 
 from facerec_cli.core.methods import network
 from facerec_cli.core.methods.auto import components
-from facerec_cli.core.methods.auto.conditions import conditions, image_traits, unclear, uniformity
-from facerec_cli.core.methods.auto.fused import NETWORK
 from facerec_cli.core.methods.base import Gallery
 from facerec_cli.core.parallel.threads import Workers, batched
 from facerec_cli.core.scoring.cosines import Cosines, CosineScorer
-from facerec_cli.core.scoring.fusion import ComponentScores
+from facerec_cli.core.scoring.fusion import (
+    NETWORK,
+    ComponentScores,
+    conditions,
+    unclear,
+    uniformity,
+)
 from facerec_cli.core.vision.embedder import sface
 from facerec_cli.core.vision.sample import embeddings_of
 
@@ -174,9 +178,9 @@ def _score(data):
             for name, values in components.score(stacked, portraits[batch]).items():
                 scores[name][batch] = values
 
-    probe_traits = _by_name([image_traits(portrait[None]) for portrait in portraits])
-    probe_traits["rows"] = np.array([alignment.resolution(probe.sample) for probe in probes])
-    traits = _by_name([image_traits(each) for each in template_portraits])
+    heights = [alignment.resolution(probe.sample) for probe in probes]
+    probe_traits = _by_name(list(map(components.probe_traits, portraits, heights, strict=True)))
+    traits = _by_name([components.image_traits(each) for each in template_portraits])
     traits["photos"] = np.minimum([len(faces) for faces in templates], components.RANK)
     scorer = cosines = None
     if probes[0].sample.embedding is not None:

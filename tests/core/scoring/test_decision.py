@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from facerec_cli import core
-from facerec_cli.core.methods.auto import fused
+from facerec_cli.core.methods.auto import method as auto
 from facerec_cli.core.scoring.decision import Policy, Record, withdraw_repeated_names
 from tests.helpers import PROBES, STRANGERS
 
@@ -40,7 +40,7 @@ def test_a_shortlist_gives_the_same_names(plain_model, monkeypatch):
 
     everyone = search()
     for name, value in {"MOST_SCORED_IN_FULL": 5, "SHORTLIST": 4, "BACKGROUND": 10}.items():
-        monkeypatch.setattr(fused, name, value)
+        monkeypatch.setattr(auto, name, value)
     shortlisted = search()
     assert [r.candidates[0].person for r in shortlisted[:30]] == [
         r.candidates[0].person for r in everyone[:30]

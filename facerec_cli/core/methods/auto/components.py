@@ -1,4 +1,4 @@
-"""Fit and score the three regressions of `auto`.
+"""Fit and score the three regressions of `auto`, and measure the traits that weigh them.
 
 Each person's template is fitted from their own faces alone, so any set of templates can be stacked
 and scored together. A portrait is a face as an aligned grey image of the size `PORTRAIT`.
@@ -17,7 +17,7 @@ from ...linalg import stack_named, unit
 from ...vision.alignment import Alignment
 from ...vision.sample import FaceSample
 from ..classifiers import Modular, Regression
-from ..features import Gradients, GreyFeatures, Pixels, Texture, grey_views
+from ..features import Gradients, GreyFeatures, Pixels, Texture, grey_views, sharpness
 from ..stages import Classifier
 
 COMMON_GRADIENTS = Path(__file__).with_name("common_gradients.npy")
@@ -25,7 +25,8 @@ PORTRAIT = Size(64, 56)
 THUMBNAIL = Size(48, 42)
 RANK = 12  # the most dimensions of one person's subspace
 TINY = 28  # a face with fewer rows than this is compared at its own resolution
-COARSE_HEIGHTS = np.array([10, 14, 19, 25])
+MINUTE = 16  # with fewer rows than this, the fusion weighs the components differently again
+COARSE_HEIGHTS = np.array([10, 14, 19, 25])  # a tiny face in a photo gets the nearest of these
 
 
 class Component(NamedTuple):
@@ -75,8 +76,8 @@ def fit_person(portraits: Array) -> Arrays:
         for name, (features, classifier) in COMPONENTS.items()
     }
     thumbnails = np.clip(resized(portraits[:RANK], THUMBNAIL).round(), 0, 255).astype(np.uint8)
-    halved = {name: array.astype(np.float16) for name, array in nest(**states).items()}
-    return {**halved, "thumbnails": thumbnails}
+    half_precision = {name: array.astype(np.float16) for name, array in nest(**states).items()}
+    return {**half_precision, "thumbnails": thumbnails}
 
 
 def portraits(faces: Sequence[FaceSample], alignment: Alignment) -> Array:
@@ -85,6 +86,7 @@ def portraits(faces: Sequence[FaceSample], alignment: Alignment) -> Array:
 
 
 def _gradients(portraits: Array) -> Array:
+    """Compute the gradient features, with what all faces share still in them."""
     features = COMPONENTS["gradients"].features
     return features.describe({}, resized(portraits, features.size))
 
@@ -94,9 +96,21 @@ def mean_gradients(portraits: Array) -> Array:
     return unit(_remove_common_gradients(_gradients(portraits)).mean(axis=0))
 
 
-def common_share(portraits: Array) -> Array:
-    """Measure how much each portrait looks like faces in general, from 0 to 1."""
-    return np.linalg.norm(_gradients(portraits) @ _common_gradients().T, axis=1)
+def image_traits(portraits: Array) -> Arrays:
+    """Measure the mean traits of faces x height x width `portraits`: one probe, or one person."""
+    cells = portraits.reshape(len(portraits), 8, 8, -1, 8).std(axis=(2, 4))
+    common_share = np.linalg.norm(_gradients(portraits) @ _common_gradients().T, axis=1)
+    return {
+        "sharpness": np.asarray(np.mean([sharpness(portrait) for portrait in portraits])),
+        "facelike": np.asarray(common_share.mean()),  # from 0 to 1: how like faces in general
+        "blank": np.asarray(np.mean(cells < 1)),  # the share of the face that is flat
+    }
+
+
+def probe_traits(portrait: Array, rows: float) -> Arrays:
+    """Measure a probe's traits. `rows` is the face's height in its own image, in pixels."""
+    sizes = {"tiny": np.array(1.0 * (rows < TINY)), "minute": np.array(1.0 * (rows < MINUTE))}
+    return image_traits(portrait[None]) | sizes
 
 
 def coarse_size(face: FaceSample, alignment: Alignment) -> Size | None:
