@@ -28,7 +28,7 @@ from ..vision.profile import Profile
 from ..vision.sample import FaceSample, embeddings_of
 from .fitting import enroll_in_memory
 from .pairs import pair_counts
-from .splits import LeftOut, photos_in
+from .protocols import LeftOut, photos_in
 
 MIN_PEOPLE, MIN_PEOPLE_WITH_TWO_PHOTOS = 30, 15
 FOLDS = 4

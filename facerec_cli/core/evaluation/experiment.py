@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array
-from ..errors import FacerecError, counted
+from ..errors import counted
 from ..gallery.networks import open_network
 from ..gallery.photos import PhotoReader
 from ..inputs.arguments import Path, Paths, as_iterable
@@ -24,12 +24,11 @@ from ..search.identify import BATCH
 from ..search.searcher import Searcher
 from ..vision import weights
 from ..vision.extractor import FaceExtractor
-from . import protocols, splits
 from .degradations import Degradation
 from .fitting import enroll_in_memory
 from .probing import ProbeImage, Prober, ProbeResult
+from .protocols import A_VIDEO, PROTOCOLS, LeftOut, Protocol, Split, choose_splits, strangers_in
 from .results import Outcome, Result
-from .splits import A_VIDEO, LeftOut, Split
 
 
 class Scores(NamedTuple):
@@ -53,7 +52,7 @@ class Evaluation:
     notes: list[str] = field(default_factory=list)
     errors: dict[str, str] = field(default_factory=dict)  # why each unreadable image failed
     closed: bool = False  # only rank-1 matters, as in a protocol that has no strangers
-    protocol: protocols.Protocol | None = None  # if the splits follow a built-in one
+    protocol: Protocol | None = None  # if the splits follow a built-in one
 
     @property
     def people(self) -> int:
@@ -91,14 +90,15 @@ def evaluate(
         dict.fromkeys(chain.from_iterable(map(Degradation.parse, as_iterable(degrade))))
     )
     folders, left_out = [os.fspath(each) for each in as_iterable(probes)], LeftOut()
-    plan = _choose_splits(os.fspath(gallery), folders, protocol, train, repeats, seed, left_out)
-    shared_strangers = splits.strangers_in(os.fspath(strangers), left_out) if strangers else []
+    protocol = os.fspath(protocol) if protocol else None
+    plan = choose_splits(os.fspath(gallery), folders, protocol, train, repeats, seed, left_out)
+    shared_strangers = strangers_in(os.fspath(strangers), left_out) if strangers else []
     for split in plan:
         split.strangers += shared_strangers
 
     evaluation = Evaluation([], plan, fpir, seed)
     if protocol and not train:
-        evaluation.protocol = protocols.PROTOCOLS.get(os.fspath(protocol))
+        evaluation.protocol = PROTOCOLS.get(protocol)
     if network is not None:
         weights.require("a network given as `network`")
     if why := weights.why_missing():
@@ -122,37 +122,6 @@ def evaluate(
     evaluation.closed = not strangers_met and bool(protocol or train or closed_set)
     run.finish(left_out)
     return evaluation
-
-
-def _choose_splits(
-    gallery: str,
-    probes: list[str],
-    protocol: Path | None,
-    train: int | None,
-    repeats: int | None,
-    seed: int,
-    left_out: LeftOut,
-) -> list[Split]:
-    """Make the splits that the arguments of `evaluate` ask for."""
-    if repeats and not train:
-        raise FacerecError("the setting `repeats` draws random splits; add `train` with a number")
-    if probes and (protocol or train):
-        raise FacerecError(
-            "with `protocol` or `train` the probes are chosen for you; name only the data set"
-        )
-    if protocol:
-        plan = protocols.load(os.fspath(protocol), gallery)
-        if not train:
-            return plan
-        photos = list({*chain(plan[0].gallery, *plan[0].probes.values())})
-    elif probes:
-        enrolled = splits.photos_in(gallery, left_out)
-        return [Split(enrolled, {each: splits.photos_in(each, left_out) for each in probes})]
-    else:
-        photos = splits.photos_in(gallery, left_out)
-    if train:
-        return splits.at_random(photos, gallery, train, repeats or 1, seed)
-    return splits.cross_validation(photos, gallery, seed)
 
 
 @dataclass

@@ -15,7 +15,7 @@ from ..inputs.images import Source
 from ..parallel.threads import Workers
 from ..scoring.decision import ERROR, NO_FACE, USUAL_FMR
 from ..search.verify import Verification, Verifier
-from .protocol_files import located, read_lines, read_rows
+from .protocols import read_lines, read_rows, require_folder, resolve_path
 
 COLUMNS = ("a", "b", "same")
 BOOLEAN_WORDS = dict.fromkeys(("1", "1.0", "true", "yes", "same"), True) | dict.fromkeys(
@@ -131,15 +131,14 @@ def _assign_folds(pairs: list[Pair]) -> Array:
 
 def read_pairs(file: str, dataset: str) -> list[Pair]:
     """Read a list of pairs in either format. Its paths start from the folder `dataset`."""
-    if not os.path.isdir(dataset):
-        raise FacerecError(f"{dataset}: no such folder; name the one that holds the images")
+    require_folder(dataset)
     lines = read_lines(file)
     filled = [(n, text.strip()) for n, text in enumerate(lines, 1) if text.strip()]
     is_lfw = filled and any(form.fullmatch(filled[0][1]) for form in (LFW_HEADER, LFW_PAIR))
     pairs = list(_parse_lfw(file, filled) if is_lfw else _parse_csv(file, lines))
     if not pairs:
         raise FacerecError(f"{file} lists no pair")
-    return [p._replace(a=located(dataset, p.a), b=located(dataset, p.b)) for p in pairs]
+    return [p._replace(a=resolve_path(dataset, p.a), b=resolve_path(dataset, p.b)) for p in pairs]
 
 
 def _parse_lfw(file: str, lines: list[tuple[int, str]]) -> Iterator[Pair]:

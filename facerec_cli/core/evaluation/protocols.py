@@ -1,24 +1,238 @@
-"""The published experiments that `evaluate` knows by name.
+"""Divide photos into a gallery and probes: by folder, at random, by CSV file, or as a paper does.
 
-A data set is a way to read file names: each image gets a person and a tag, such as its number or
-its pose. A protocol says which tags are enrolled, and which are searched for, in each split.
+A published protocol reads its data set's file names, which give each image a person and a tag, such
+as its number or its pose. It says which tags are enrolled and which are searched for in each split.
 """
 
+import csv
 import math
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from datetime import date
 from functools import partial
+from itertools import chain
+from pathlib import Path
 from typing import NamedTuple
 
-from ..errors import FacerecError
+import numpy as np
+
+from ..errors import FacerecError, VideoError
 from ..inputs.folders import expand
-from ..inputs.labels import Photo
-from .protocol_files import read_protocol
-from .splits import Split
+from ..inputs.images import describe_open_error
+from ..inputs.labels import Photo, clean_name, labelled
+
+FOLDS = 5
+MOST_BYTES = 256 * 2**20  # in a CSV file
+PROTOCOL_COLUMNS = ("path", "person", "set")
+A_VIDEO = str(VideoError())
+
+LeftOut = dict[str, dict[str, str]]  # maps a folder and a path to why that file is left out
+
+
+@dataclass
+class Split:
+    """One gallery, with the photos that are searched for in it."""
+
+    gallery: list[Photo] = field(default_factory=list)
+    probes: dict[str, list[Photo]] = field(default_factory=dict)  # by the name of the set
+    strangers: list[Photo] = field(default_factory=list)  # counted with every set of probes
+    name: str = "1"
+
+
+def choose_splits(
+    gallery: str,
+    probes: list[str],
+    protocol: str | None,
+    train: int | None,
+    repeats: int | None,
+    seed: int,
+    left_out: LeftOut,
+) -> list[Split]:
+    """Make the splits that the arguments of `evaluate` ask for."""
+    if repeats and not train:
+        raise FacerecError("the setting `repeats` draws random splits; add `train` with a number")
+    if probes and (protocol or train):
+        raise FacerecError(
+            "with `protocol` or `train` the probes are chosen for you; name only the data set"
+        )
+    if protocol:
+        plan = load(protocol, gallery)
+        if not train:
+            return plan
+        photos = list({*chain(plan[0].gallery, *plan[0].probes.values())})
+    elif probes:
+        enrolled = photos_in(gallery, left_out)
+        return [Split(enrolled, {each: photos_in(each, left_out) for each in probes})]
+    else:
+        photos = photos_in(gallery, left_out)
+    if train:
+        return _at_random(photos, gallery, train, repeats or 1, seed)
+    return _cross_validation(photos, gallery, seed)
+
+
+def load(protocol: str, dataset: str) -> list[Split]:
+    """Return the splits of a protocol, which is given by its name or as a CSV file."""
+    require_folder(dataset)
+    if protocol in PROTOCOLS:
+        return PROTOCOLS[protocol].splits(dataset)
+    if not os.path.exists(protocol):
+        raise FacerecError(
+            f"{protocol}: no such protocol; use {', '.join(PROTOCOLS)} or a CSV file"
+        )
+    return _read_protocol(protocol, dataset)
+
+
+def require_folder(dataset: str) -> None:
+    """Refuse a data set that is not a folder."""
+    if not os.path.isdir(dataset):
+        raise FacerecError(f"{dataset}: no such folder; name the one that holds the images")
+
+
+def photos_in(folder: str, left_out: LeftOut) -> list[Photo]:
+    """Return a folder's labelled photos, and record its videos and other images in `left_out`."""
+    photos, left_out[folder] = labelled(folder)
+    if not photos:
+        raise FacerecError(f"{folder}: no photos; put them in a folder for each person")
+    return photos
+
+
+def strangers_in(folder: str, left_out: LeftOut) -> list[Photo]:
+    """Return a folder's images as photos of nobody, and record its videos in `left_out`."""
+    sources = list(expand([folder], videos=True))
+    left_out.setdefault(folder, {}).update({each.path: A_VIDEO for each in sources if each.video})
+    photos = [Photo("", source.path) for source in sources if not source.video]
+    if not photos or not os.path.exists(folder):
+        raise FacerecError(f"{folder}: no photos of strangers; name a folder that has some")
+    return photos
+
+
+def _group_by_person(photos: Iterable[Photo]) -> dict[str, list[Photo]]:
+    """Group photos by person, in sorted order."""
+    by_person = defaultdict(list)
+    for photo in sorted(photos):
+        by_person[photo.person].append(photo)
+    return by_person
+
+
+def _at_random(photos: list[Photo], label: str, train: int, repeats: int, seed: int) -> list[Split]:
+    """Draw splits that enroll `train` photos of each person and search for the others.
+
+    `label` names the set of probes.
+    """
+    by_person, rng = _group_by_person(photos), np.random.default_rng(seed)
+    if (most := max(map(len, by_person.values()))) <= train:
+        raise FacerecError(f"nobody has over {most} photos, so `train` {train} leaves no probe")
+    splits = [Split(probes={label: []}, name=str(number + 1)) for number in range(repeats)]
+    for split in splits:
+        for own in by_person.values():
+            shuffled = [own[n] for n in rng.permutation(len(own))]
+            split.gallery += shuffled[:train]
+            split.probes[label] += shuffled[train:]
+    return splits
+
+
+def _cross_validation(photos: list[Photo], label: str, seed: int) -> list[Split]:
+    """Make folds in which each photo is a probe once with its person enrolled, and once without."""
+    by_person, rng = list(_group_by_person(photos).values()), np.random.default_rng(seed)
+    if max(map(len, by_person)) < 2:
+        raise FacerecError("cross-validation needs two photos of someone; add some, or name probes")
+    folds = [Split(probes={label: []}, name=str(number + 1)) for number in range(FOLDS)]
+    for turn, person in enumerate(rng.permutation(len(by_person))):
+        own = [by_person[person][n] for n in rng.permutation(len(by_person[person]))]
+        enrolled_in = folds[turn % FOLDS :] + folds[: turn % FOLDS]
+        if len(by_person) > 1:
+            enrolled_in.pop(0).strangers += own
+        for number, fold in enumerate(enrolled_in):
+            held_out = own[number :: len(enrolled_in)] if len(own) > 1 else []
+            fold.probes[label] += held_out
+            fold.gallery += [photo for photo in own if photo not in held_out]
+    return folds
+
+
+def read_lines(file: str) -> list[str]:
+    """Return the lines of a UTF-8 file, with their line ends."""
+    try:
+        if os.path.getsize(file) > MOST_BYTES:
+            raise FacerecError(f"{file} is over the limit of 256 MiB for a protocol")
+        return Path(file).read_text("utf-8-sig").splitlines(keepends=True)
+    except UnicodeDecodeError:
+        raise FacerecError(f"{file} is not UTF-8 text; save it as 'CSV UTF-8'") from None
+    except OSError as error:
+        raise FacerecError(f"{file}: {describe_open_error(file, error)}") from None
+
+
+def read_rows(
+    file: str, lines: list[str], columns: Sequence[str]
+) -> Iterator[tuple[int, dict[str, str]]]:
+    """Yield the line number and the cells of each row below the header that names `columns`.
+
+    The header may follow a title, and may use any of the usual separators.
+    """
+    try:
+        start, separator, header = _find_header(file, lines, columns)
+        reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True, strict=True)
+        for cells in reader:
+            cells = [cell.strip() for cell in cells]
+            if any(cells) and [cell.lower() for cell in cells] != header:
+                padded = cells + [""] * len(header)
+                yield start + reader.line_num, dict(zip(header, padded, strict=False))
+    except csv.Error as error:
+        raise FacerecError(f"{file} is not valid CSV: {error}") from None
+
+
+def resolve_path(dataset: str, path: str) -> str:
+    """Join a row's path to the data set's folder, even if the path was written on Windows."""
+    joined = os.path.join(dataset, path)
+    return joined if os.path.exists(joined) else os.path.join(dataset, path.replace("\\", "/"))
+
+
+def _read_protocol(file: str, dataset: str) -> list[Split]:
+    """Read splits from the columns path, person, set and, optionally, split.
+
+    A row that names no split belongs to all of them.
+    """
+    rows = list(read_rows(file, read_lines(file), PROTOCOL_COLUMNS))
+    names = dict.fromkeys(name for _, row in rows if (name := row.get("split")))
+    splits = {name: Split(name=name) for name in names or ["1"]}
+    for line, row in rows:
+        role = row["set"].lower()
+        for column in PROTOCOL_COLUMNS:
+            if not row[column] and not (column == "person" and role in ("stranger", "strangers")):
+                raise FacerecError(f"{file}, line {line}: the {column} is empty; fill it in")
+        photo = Photo(
+            row["person"] and clean_name(row["person"]), resolve_path(dataset, row["path"])
+        )
+        for split in [splits[row["split"]]] if row.get("split") else splits.values():
+            if role in ("gallery", "train"):
+                split.gallery.append(photo)
+            elif role in ("stranger", "strangers"):
+                split.strangers.append(photo)
+            else:
+                split.probes.setdefault(row["set"], []).append(photo)
+    for name, split in splits.items():
+        if not (split.gallery and split.probes):
+            raise FacerecError(
+                f"{file}: split {name} needs rows whose set is 'gallery', and rows of a probe set"
+            )
+    return list(splits.values())
+
+
+def _find_header(file: str, lines: list[str], columns: Sequence[str]) -> tuple[int, str, list[str]]:
+    """Return the header's line index, its separator and its column names."""
+    for number, line in enumerate(lines[:50]):
+        for separator in ",;\t|":
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+            header = [cell.strip().lower() for cell in cells]
+            if all(header.count(column) == 1 for column in columns):
+                return number, separator, header
+    raise FacerecError(f"{file}: no header row names the columns {', '.join(columns)}, once each")
+
+
+# The published protocols.
 
 type Tag = int | str
 type TaggedPhotos = Iterator[tuple[Tag, Photo]]
@@ -200,16 +414,3 @@ PROTOCOLS = {
         shows_average=True,
     ),
 }
-
-
-def load(protocol: str, dataset: str) -> list[Split]:
-    """Return the splits of a protocol, which is given by its name or as a CSV file."""
-    if not os.path.isdir(dataset):
-        raise FacerecError(f"{dataset}: no such folder; name the one that holds the images")
-    if protocol in PROTOCOLS:
-        return PROTOCOLS[protocol].splits(dataset)
-    if not os.path.exists(protocol):
-        raise FacerecError(
-            f"{protocol}: no such protocol; use {', '.join(PROTOCOLS)} or a CSV file"
-        )
-    return read_protocol(protocol, dataset)
