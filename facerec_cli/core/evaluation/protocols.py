@@ -42,6 +42,11 @@ class Split:
     strangers: list[Photo] = field(default_factory=list)  # counted with every set of probes
     name: str = "1"
 
+    @property
+    def people(self) -> set[str]:
+        """Return the people who have a photo in the gallery."""
+        return {photo.person for photo in self.gallery}
+
 
 def choose_splits(
     gallery: str,

@@ -1,11 +1,17 @@
 import csv
 import shutil
 import statistics
+from dataclasses import replace
 
+import numpy as np
 import pytest
 from PIL import Image
 
 from facerec_cli import core
+from facerec_cli.core.evaluation.experiment import Probe
+from facerec_cli.core.inputs.images import Picture
+from facerec_cli.core.vision.embedder import Convention, sface
+from facerec_cli.core.vision.extractor import FaceExtractor
 from tests.helpers import GALLERY, PROBES, SAMPLE, STRANGERS, make_gallery
 
 COUNTS = ("total", "rank1", "named_right", "named_wrong", "no_face", "errors", "strangers")
@@ -215,3 +221,12 @@ def test_a_split_scores_the_same_alone_as_among_others(full, albums, tmp_path):
 def test_one_degradation_needs_no_list(tmp_path):
     evaluation = core.evaluate(make_gallery(tmp_path), PROBES, "lrc", degrade="blur:0,2")
     assert [str(result.degradation) for result in evaluation.results] == ["blur:0", "blur:2"]
+
+
+def test_a_remembered_probe_follows_a_change_of_convention(with_weights, subject):
+    picture = Picture(subject[1].read_bytes())
+    probe = Probe(picture, b"", 0.0)
+    for embedder in (sface(), replace(sface(), convention=Convention("bgr", "0..255"))):
+        extractor = replace(FaceExtractor.named("auto", embedder), main_only=True)
+        (expected,) = extractor.extract(picture)
+        assert np.allclose(probe.main_face(extractor)[0].embedding, expected.embedding, atol=1e-4)
