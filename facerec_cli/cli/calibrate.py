@@ -8,12 +8,12 @@ from .. import core
 from ..core.errors import counted
 from ..report.text import printable
 from . import options
-from .output import note, print_error, print_line, table, write_all
+from .output import note, print_errors, print_line, table, write_all
 lazy from ..core.evaluation.calibrate import Calibration
 lazy from ..report.files import check_distinct
 
-# The rows of the report: a title, and the two counts whose ratio the row shows.
-FIGURES = (
+# Each has a title, and the two counts whose ratio the row shows.
+REPORT_ROWS = (
     ("enrolled people named rightly", "named_rightly", "probes"),
     ("strangers named, at --fpir 0.01", "strangers_named", "strangers"),
     ("pairs of one person accepted", "same_accepted", "same_pairs"),
@@ -50,8 +50,7 @@ def command(
     """
     check_distinct({"-o": output})
     result = core.calibrate(output=output, workers=options.workers(jobs, scheduler), **settings)
-    for path, why in result.errors.items():
-        print_error(f"{path}: {why}")
+    print_errors(result.errors)
     for path, why in list(result.skipped.items())[:1]:
         note(f"{counted(len(result.skipped), 'file')} skipped, such as {path}: {why}")
     if form == "table":
@@ -66,16 +65,13 @@ def command(
 def _print_report(result: Calibration, output: str) -> None:
     """Print what the profile was fitted on, and a table of its cross-validated rates."""
 
-    def share(counts: dict[str, int], part: str, whole: str) -> str:
-        return f"{counts[part] / max(1, counts[whole]):.2%} of {counts[whole]:,}"
-
     fitted_on = f"{counted(result.people, 'person', 'people')}, {counted(result.photos, 'photo')}"
     print_line(
         printable(f"{output}: fitted on {fitted_on}, with input as {result.network_input}") + "\n"
     )
     header = ["on people left out of the fit", *(f"{name} profile" for name in result.held_out)]
-    rows = (
-        [title, *(share(counts, part, whole) for counts in result.held_out.values())]
-        for title, part, whole in FIGURES
-    )
+    rows, profiles = [], result.held_out.values()
+    for title, part, whole in REPORT_ROWS:
+        shares = (f"{each[part] / max(1, each[whole]):.2%} of {each[whole]:,}" for each in profiles)
+        rows.append([title, *shares])
     table(header, rows, right=header[1:])

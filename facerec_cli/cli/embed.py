@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from contextlib import nullcontext
 from dataclasses import fields
 from typing import IO, Any
 
@@ -12,7 +12,7 @@ lazy import numpy as np
 from ..core.errors import counted
 from ..report.text import printable
 from . import options
-from .output import Writer, note, print_error, print_line, progress, styled
+from .output import note, print_error, print_line, progress, record_writer, styled
 lazy from ..core.search.embed import Embedding, embedding_extractor, embeddings
 lazy from ..report.files import replacing
 
@@ -56,8 +56,7 @@ def command(
         raise click.UsageError("-o takes a name that ends in .npz; for text, use --format.")
     workers = options.workers(jobs, scheduler)
     extractor = embedding_extractor(main_only=faces == "main", notify=note, **settings)
-    with ExitStack() as stack:
-        archive = stack.enter_context(replacing(output, "PK")) if output else None
+    with replacing(output, "PK") if output else nullcontext() as archive:
         write = _writer(form) if options.is_given("form") or not output else None
         records: Iterable[Embedding]
         records = embeddings(map(options.image, photos), extractor, workers)
@@ -88,19 +87,20 @@ def _writer(form: str) -> Callable[[Embedding], None]:
             styled(f"status   face  {'embedding (--format gives it all)':35}  image", bold=True)
         )
         return _write_line
-    writer = Writer(form, [field.name for field in fields(Embedding)], TSV_FIELDS)
+    write_row = record_writer(form, [field.name for field in fields(Embedding)], TSV_FIELDS)
 
     def write(record: Embedding) -> None:
         vector = None if record.embedding is None else record.embedding.astype(float).round(7)
         row = {**vars(record), "embedding": None if vector is None else vector.tolist()}
         if record.page is None:
             del row["page"]
-        writer.write(row)
+        write_row(row)
 
     return write
 
 
 def _write_line(record: Embedding) -> None:
+    """Print a record for a terminal, with only the first numbers of its vector."""
     start = ""
     if record.embedding is not None:
         start = " ".join(f"{value:7.4f}" for value in record.embedding[:4]) + " ..."

@@ -1,10 +1,12 @@
 """`facerec evaluate`: run an experiment, and write its table, scores, report and charts."""
 
+import os
 import shutil
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import ExitStack
-from functools import cache
+from contextlib import nullcontext
+from functools import cache, partial
+from itertools import accumulate, zip_longest
 from typing import IO, Any
 
 import click
@@ -14,29 +16,19 @@ from .. import core
 from ..core.errors import counted
 from ..report.text import printable
 from . import options
-from .output import csv_line, note, print_error, print_line, styled, table, write_all
+from .output import csv_line, note, print_errors, print_line, styled, table, write_all
 lazy from ..core.evaluation.experiment import Evaluation, Scores
 lazy from ..core.evaluation.results import Result
 lazy from ..report import tables
-lazy from ..report.files import Folder, check_distinct, check_suffix, replacing
+lazy from ..report.files import check_distinct, check_suffix, replacing
 lazy from ..report.page import render
 lazy from ..report.plots import write_figures
-lazy from ..report.tables import (
-    MEASURES,
-    Table,
-    comparison_table,
-    group_by_probes,
-    heading,
-    measures_of,
-    percent,
-)
 lazy from .plugins import reporting_plugin_errors, with_plugins
 
 SCORE_FIELDS = ("method", "probes", "degrade", "split", "image", "truth", "person", "score")
-
-ARGUMENTS = ("pairs", "fmr", "network", "detector")
-OTHER_OPTIONS = ("gallery", "form", "scores", "jobs", "scheduler")
 PAIR_SCORE_FIELDS = ("a", "b", "same", "status", "score")
+PAIR_SETTINGS = ("pairs", "fmr", "network", "detector")
+PAIR_PARAMETERS = (*PAIR_SETTINGS, "gallery", "form", "scores", "jobs", "scheduler")
 
 
 @click.command("evaluate", short_help="Measure methods on your own images, or on a benchmark.")
@@ -55,7 +47,7 @@ PAIR_SCORE_FIELDS = ("a", "b", "same", "status", "score")
     metavar="FILE.py:NAME",
     help="Run this Python file, and compare the Recipe that it calls NAME too. Repeatable.",
 )
-@options.form_or("latex", "markdown")
+@options.format_option("latex", "markdown")
 @options.fpir
 @options.closed_set
 @click.option(
@@ -147,21 +139,20 @@ def command(
     check_suffix("--scores", scores, ".csv")
     check_distinct({"--report": report, "--scores": scores, "--figures": figures})
     if pairs is not None:
-        return evaluate_pairs(click.get_current_context())
+        return _evaluate_pairs(click.get_current_context())
     if options.is_given("fmr"):
         raise click.UsageError("--fmr needs --pairs; a search's rate is --fpir.")
     compared = with_plugins(methods, plugins)
     workers = options.workers(jobs, scheduler)
-    with ExitStack() as outputs:  # opened first, so that a bad path costs no work
-        page = outputs.enter_context(replacing(report, "<!doctype html>")) if report else None
-        export = (
-            outputs.enter_context(replacing(scores, csv_line(SCORE_FIELDS))) if scores else None
-        )
+    with (  # The outputs are opened first, so that a bad path costs no work.
+        replacing(report, "<!doctype html>") if report else nullcontext() as page,
+        replacing(scores, csv_line(SCORE_FIELDS)) if scores else nullcontext() as export,
+    ):
         if export:
             print(csv_line(SCORE_FIELDS), file=export)
         if figures:
-            Folder(figures)
-        on_scores = (lambda probe: _export_scores(export, probe)) if export else None
+            os.makedirs(figures, exist_ok=True)
+        on_scores = partial(_export_scores, export) if export else None
         with reporting_plugin_errors(plugins):
             evaluation = core.evaluate(
                 methods=compared, workers=workers, on_scores=on_scores, **arguments
@@ -172,11 +163,10 @@ def command(
         note(f"{figures}: {counted(write_figures(evaluation, figures), 'figure')}")
 
     note(*evaluation.notes)
-    for path, why in evaluation.errors.items():
-        print_error(f"{path}: {why}")
+    print_errors(evaluation.errors)
     records = [result.record() for result in evaluation.results]
     if form == "table":
-        show(evaluation)
+        _show_results(evaluation)
     elif form in ("latex", "markdown"):
         lines = tables.latex if form == "latex" else tables.markdown
         print_line("\n".join(lines(tables.comparison_table(evaluation))))
@@ -209,11 +199,11 @@ def _quoted(person: str) -> str:
     return csv_line([person])
 
 
-def show(evaluation: Evaluation) -> None:
+def _show_results(evaluation: Evaluation) -> None:
     """Print the table, the people who are most often confused, and a legend."""
     results, closed = evaluation.results, evaluation.closed
-    groups = group_by_probes(results)
-    legend = _show_one_set(results, closed) if len(groups) == 1 else _show_several_sets(evaluation)
+    is_one_set = len(tables.group_by_probes(results)) == 1
+    legend = _show_one_set(results, closed) if is_one_set else _show_several_sets(evaluation)
     confused = sum((result.confusions() for result in results), Counter()).most_common(3)
     for number, ((truth, taken), count) in enumerate(confused):
         title = "" if number else "most confused:"
@@ -226,17 +216,14 @@ def show(evaluation: Evaluation) -> None:
 
 def _show_one_set(results: Sequence[Result], closed: bool) -> str:
     """Print each measure with its interval, and each method's time. Return the legend."""
-    print_line(styled(printable(heading(results[0], results[0].probes)), "cyan"))
-    records, measures = [result.record() for result in results], measures_of(results, closed)
+    print_line(styled(printable(tables.heading(results[0])), "cyan"))
+    records, measures = [result.record() for result in results], tables.measures_of(results, closed)
     header = ["method", *(measure.removesuffix(" named") for measure in measures), "ms"]
-    rows = [
-        [
-            record["method"],
-            *(percent(*map(record.__getitem__, MEASURES[measure])) for measure in measures),
-            f"{record['ms_per_probe']:.1f}",
-        ]
-        for record in records
-    ]
+    counts = [tables.MEASURES[measure] for measure in measures]
+    rows = []
+    for record in records:
+        shares = (tables.percent(record[part], record[whole]) for part, whole in counts)
+        rows.append([record["method"], *shares, f"{record['ms_per_probe']:.1f}"])
     table(header, rows, right=header[1:])
     for record in records:
         if record["rank1_std"] is not None:
@@ -250,75 +237,57 @@ def _show_one_set(results: Sequence[Result], closed: bool) -> str:
 def _show_several_sets(evaluation: Evaluation) -> str:
     """Print a column for each set of probes, and return the legend."""
     results, closed = evaluation.results, evaluation.closed
-    groups, whole = group_by_probes(results), comparison_table(evaluation)
+    groups = tables.group_by_probes(results)
+    header, rows, labels = tables.comparison_table(evaluation)
     sizes = {"probes": [len(group[0].known) for group in groups]}
-    if len(measures_of(results, closed)) == len(MEASURES):
+    if len(tables.measures_of(results, closed)) == len(tables.MEASURES):
         sizes["strangers"] = [len(group[0].strangers) for group in groups]
-    for name, counts in sizes.items():
-        row = [f"({name})", *[""] * (whole.labels - 1), *map(str, counts)]
-        whole.rows.append(row + [""] * (len(whole.header) - len(row)))
-    for number, part in enumerate(_split_to_fit(whole, shutil.get_terminal_size().columns)):
-        if number:
-            print_line("")
-        table(part.header, part.rows, right=part.header[part.labels :])
+    rows += [[f"({name})", *[""] * (labels - 1), *map(str, sizes[name])] for name in sizes]
+    _print_in_parts(list(zip_longest(header, *rows, fillvalue="")), labels)
     splits = len({outcome.split for outcome in results[0].known})
     spread = f" ±: the deviation over {counted(splits, 'split')}." * (splits > 1)
     return ("Rank-1, in percent." if closed else "In percent.") + spread
 
 
-def _split_to_fit(whole: Table, room: int) -> list[Table]:
-    """Split a table by columns into tables that are at most `room` characters wide."""
-    columns = list(zip(whole.header, *whole.rows, strict=True))
-    widths = [2 + max(cell_len(printable(cell)) for cell in column) for column in columns]
-    labels = list(range(whole.labels))
-    parts = [labels.copy()]
-    for column in range(whole.labels, len(columns)):
-        if parts[-1] != labels and sum(widths[n] for n in [*parts[-1], column]) - 2 > room:
-            parts.append(labels.copy())
-        parts[-1].append(column)
-    return [
-        Table(
-            [whole.header[n] for n in part],
-            [[row[n] for n in part] for row in whole.rows],
-            whole.labels,
-        )
-        for part in parts
-    ]
+def _print_in_parts(columns: list[tuple[str, ...]], labels: int) -> None:
+    """Print columns in as many tables as the terminal's width needs, each led by the `labels`."""
+    widths = accumulate(2 + max(cell_len(printable(cell)) for cell in each) for each in columns)
+    room = shutil.get_terminal_size().columns
+    fitting = max(labels + 1, sum(width - 2 <= room for width in widths))
+    header, *rows = zip(*columns[:fitting], strict=True)
+    table(header, rows, right=header[labels:])
+    if columns[fitting:]:
+        print_line("")
+        _print_in_parts(columns[:labels] + columns[fitting:], labels)
 
 
-def evaluate_pairs(context: click.Context) -> int:
-    """Run `evaluate --pairs` with the options in `context`, and return the exit code."""
-    given = context.params
+def _evaluate_pairs(context: click.Context) -> int:
+    """Run `evaluate --pairs`, which measures `verify` on a list of pairs. Return the exit code."""
+    given, scores, form = context.params, context.params["scores"], context.params["form"]
     for parameter in context.command.params:
-        if (
-            options.is_given(parameter.name or "")
-            and parameter.name not in ARGUMENTS + OTHER_OPTIONS
-        ):
+        if parameter.name not in PAIR_PARAMETERS and options.is_given(parameter.name or ""):
             name = parameter.opts[-1] if isinstance(parameter, click.Option) else "PROBES"
             raise click.UsageError(f"--pairs does not go with {name}.")
-    if given["form"] in ("latex", "markdown"):
-        raise click.UsageError(f"--pairs does not go with --format {given['form']}.")
+    if form in ("latex", "markdown"):
+        raise click.UsageError(f"--pairs does not go with --format {form}.")
     workers = options.workers(given["jobs"], given["scheduler"])
-    with ExitStack() as stack:
-        path, head = given["scores"], csv_line(PAIR_SCORE_FIELDS)
-        export = stack.enter_context(replacing(path, head)) if path else None
-        settings = {name: given[name] for name in ARGUMENTS}
+    with replacing(scores, csv_line(PAIR_SCORE_FIELDS)) if scores else nullcontext() as export:
+        settings = {name: given[name] for name in PAIR_SETTINGS}
         evaluation = core.evaluate_pairs(given["gallery"], workers=workers, **settings)
         if export:
-            print(head, file=export)
+            print(csv_line(PAIR_SCORE_FIELDS), file=export)
             for (a, b, same, _), answer in zip(evaluation.pairs, evaluation.answers, strict=True):
                 print(csv_line([a, b, int(same), answer.status, answer.score]), file=export)
-    for path, why in evaluation.errors.items():
-        print_error(f"{path}: {why}")
+    print_errors(evaluation.errors)
     record = evaluation.record()
-    if given["form"] == "table":
-        _print_summary(record)
+    if form == "table":
+        _show_pairs(record)
     else:
-        write_all(given["form"], list(record), [record])
+        write_all(form, list(record), [record])
     return options.SOME_UNREADABLE if evaluation.errors else 0
 
 
-def _print_summary(record: dict[str, Any]) -> None:
+def _show_pairs(record: dict[str, Any]) -> None:
     """Print how many pairs of each kind were accepted, and the accuracy."""
     print_line("{total:,} pairs: {no_face:,} with no face, {errors:,} unreadable".format(**record))
     print_line(f"called the same at --fmr {record['fmr']:g}:")

@@ -1,6 +1,7 @@
 """`facerec group`: sort faces into folders, and write their contact sheets."""
 
 import os
+from typing import Any
 
 import click
 
@@ -8,10 +9,9 @@ from .. import core
 from ..core.errors import counted
 from ..report.text import printable
 from . import options
-from .output import note, print_error, print_line
+from .output import note, print_errors, print_line
 lazy from ..core.library.grouping import LOG, Grouping
 lazy from ..report import files, sheets
-lazy from ..report.files import check_distinct
 
 
 @click.command("group", short_help="Sort unlabelled photos into a folder for each person.")
@@ -43,16 +43,7 @@ lazy from ..report.files import check_distinct
 @options.detector
 @options.jobs
 def command(
-    photos: tuple[str, ...],
-    output: str,
-    unknown: bool,
-    model: str | None,
-    min_faces: int,
-    exclude: tuple[str, ...],
-    index: str | None,
-    faces: str,
-    detector: str,
-    jobs: int | None,
+    output: str, unknown: bool, model: str | None, faces: str, jobs: int | None, **settings: Any
 ) -> int:
     """Write each face in PHOTOS as a crop into DIR/person-001/, person-002/ and
     so on, the largest group first, and show them all in DIR/index.html. Rename
@@ -67,27 +58,22 @@ def command(
         raise click.UsageError("--unknown needs a model; name one with -m.")
     if not unknown and options.is_given("model"):
         raise click.UsageError("-m is for --unknown; add that to leave out the model's people.")
-    page = os.path.join(output, "index.html")
+    page, index = os.path.join(output, "index.html"), settings["index"]
     log = os.path.join(output, LOG)
-    check_distinct({"--index": index, "-o": output, "its page": page, "its log": log})
+    files.check_distinct({"--index": index, "-o": output, "its page": page, "its log": log})
     files.check_replaceable(page, sheets.BEGINNING)
     result = core.group(
-        photos,
-        output,
+        folder=output,
         unknown_to=model if unknown else None,
-        min_faces=min_faces,
         main_only=faces == "main",
-        detector=detector,
-        index=index,
-        exclude=exclude,
         workers=options.workers(jobs),
         notify=note,
+        **settings,
     )
-    remarks = _left_out(result, min_faces)
+    remarks = _describe_left_out(result, settings["min_faces"])
     with files.replacing(page, sheets.BEGINNING) as file:
         file.write(sheets.render(result.groups, remarks))
-    for path, why in result.errors.items():
-        print_error(f"{path}: {why}")
+    print_errors(result.errors)
     written = f"{counted(sum(result.sizes), 'face')} in {counted(len(result.sizes), 'group')}"
     joined = f", and {result.joined:,} added to earlier groups" if result.joined else ""
     for line in (f"{output}: {written}{joined}", *remarks, f"Contact sheets: {page}"):
@@ -95,7 +81,7 @@ def command(
     return options.SOME_UNREADABLE if result.errors else 0
 
 
-def _left_out(result: Grouping, min_faces: int) -> list[str]:
+def _describe_left_out(result: Grouping, min_faces: int) -> list[str]:
     """Say in one line which faces were not written, or nothing if all were."""
     small = f"in {counted(len(result.too_small), 'group')} below --min-faces {min_faces}"
     reasons = (

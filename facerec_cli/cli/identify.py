@@ -4,8 +4,9 @@ import os
 import shutil
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, groupby
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import fields
+from itertools import chain
 from typing import IO, Any
 
 import click
@@ -13,42 +14,19 @@ lazy from rich.cells import cell_len
 
 from .. import core
 from ..core.errors import FacerecError, counted
-from ..report.text import clock, printable
+from ..report.text import format_time, printable
 from . import options, process
-from .output import Writer, note, padded, print_error, print_line, progress, styled
+from .output import note, padded, print_error, print_line, progress, record_writer, styled
 from .sidecars import Sidecars
 lazy from ..core.scoring.decision import Record
 lazy from ..core.search.searcher import Answer
 lazy from ..report.files import check_distinct
-lazy from ..report.pictures import common_folder, illustrated
-
-FIELDS = (
-    "image",
-    "status",
-    "person",
-    "score",
-    "threshold",
-    "box",
-    "candidates",
-    "method",
-    "error",
-    "time",
-    "end",
-    "face",
-    "faces",
-    "size",
-    "landmarks",
-    "page",
-    "seen_at",
-    "snapshot",
-    "source",
-    "reason",
-)
+lazy from ..report.pictures import PictureWriter
 
 COLOURS = {"match": "green", "unknown": "yellow", "error": "red"}
 SOURCES = {"user": "your label", "tag": "from a tag"}
-NAME_COLUMNS = 24  # a longer name pushes the rest of its line along
-INDENT = 5  # columns of a face's number
+MAX_NAME_COLUMNS = 24  # a longer name pushes the rest of its line along
+INDENT = 5  # the columns that a face's number takes
 
 
 @click.command("identify", short_help="Name the faces in images and videos.")
@@ -131,10 +109,8 @@ def command(
     """
     if not probes and from_file is None:
         raise click.UsageError("Name an image, a folder or a video.")
-    if expect and settings["closed_set"]:
-        raise click.UsageError("--expect refuses --closed-set, which would name any stranger.")
-    if xmp and settings["closed_set"]:
-        raise click.UsageError("--xmp refuses --closed-set, which would name any stranger.")
+    if settings["closed_set"] and (flag := "--expect" if expect else "--xmp" if xmp else None):
+        raise click.UsageError(f"{flag} refuses --closed-set, which would name any stranger.")
     if xmp and "-" in probes:
         raise click.UsageError("--xmp needs files to put sidecars beside, not standard input.")
     if null and from_file is None:
@@ -153,35 +129,36 @@ def command(
     search = core.Search(main_only=faces == "main", workers=workers, notify=note, **settings)
     expected = set(map(search.enrolled, expect))
     folders = [folder for folder in (annotate, explain) if folder]
-    how: dict[str, Any] = {"every": every, "skip": folders, "frames": bool(folders)}
+    inputs: dict[str, Any] = {"every": every, "skip": folders, "frames": bool(folders)}
     together: Iterable[Any] = map(options.image, probes)
     arriving: Iterable[list[str]] = _read_paths(from_file, null) if from_file else ()
     is_piped = from_file is not None and (from_file.name == "<stdin>" or not from_file.seekable())
     if not is_piped:
         together, arriving = chain(together, chain.from_iterable(arriving)), ()
     # Each batch is answered in full before the next is waited for.
-    answered: Iterable[Iterable[Answer]] = chain(
-        [search.answers_together(together, exclude=exclude, **how)],
-        (search.answers(paths, exclude=exclude, **how) for paths in arriving),
+    batches: Iterable[Iterable[Answer]] = chain(
+        [search.answers_together(together, exclude=exclude, **inputs)],
+        (search.answers(paths, exclude=exclude, **inputs) for paths in arriving),
     )
     if folders:
-        root = common_folder(probes)
-        runs = (run for each in answered for run in _split_for_drawing(each))
-        answered = (illustrated(run, search, annotate, explain, root) for run in runs)
-    answers: Iterable[Answer] = chain.from_iterable(answered)
+        batches = map(PictureWriter(search, annotate, explain, probes).write, batches)
+    answers: Iterable[Answer] = chain.from_iterable(batches)
     is_open_ended = "-" in probes or is_piped
     if not (is_open_ended or search.names_jointly) and (quiet or not sys.stdout.isatty()):
         answers = progress(answers, "Identifying", None)
 
     table = Table(search.searcher.people) if form == "table" and not quiet else None
-    write = table.write if table else None if quiet else _writer(form)
+    columns = [field.name for field in fields(Record)]
+    write = None if table or quiet else record_writer(form, columns, tsv_fields=columns[:4])
     sidecars = Sidecars(search.searcher.threshold) if xmp else None
     statuses, named = set(), set()
     for source, record in ((each.source, record) for each in answers for record in each.records):
         statuses.add(record.status)
         named.add(record.person)
+        if table:
+            table.write(record)
         if write:
-            write(record)
+            write(record.to_dict())
         if record.error and (quiet or form == "tsv"):
             print_error(f"{record.image}: {record.error}")
         if sidecars and not source.is_live:
@@ -199,12 +176,6 @@ def command(
     return options.SOME_UNREADABLE if "error" in statuses or (sidecars and sidecars.failed) else 0
 
 
-def _split_for_drawing(answers: Iterable[Answer]) -> Iterator[Iterable[Answer]]:
-    """Split answers into runs to draw in parallel. A stream's cannot wait for the next."""
-    for live, run in groupby(answers, lambda answer: answer.source.is_live):
-        yield from ([answer] for answer in run) if live else [run]  # noqa: B031
-
-
 def _read_paths(file: IO[bytes], null: bool) -> Iterator[list[str]]:
     """Yield paths as they arrive. A watcher's pipe stays open, so this never waits for more."""
     separator, rest = b"\0" if null else b"\n", b""
@@ -219,24 +190,19 @@ def _read_paths(file: IO[bytes], null: bool) -> Iterator[list[str]]:
         yield [process.decode_path(line) for line in lines if line.strip()]
 
 
-def _writer(form: str) -> Callable[[Record], None]:
-    writer = Writer(form, FIELDS, tsv_fields=FIELDS[:4])
-
-    return lambda record: writer.write(record.to_dict())
-
-
 class Table:
-    """Prints each path once and then its faces by number, wrapping lines as they come."""
+    """Shows records on a terminal as they come: each path once, and then its faces by number."""
 
     def __init__(self, people: Sequence[str]) -> None:
         longest = max((cell_len(printable(name)) for name in people), default=0)
-        self._name_columns = min(NAME_COLUMNS, max(6, longest))
+        self._name_columns = min(MAX_NAME_COLUMNS, max(6, longest))
         self._columns = max(40, shutil.get_terminal_size().columns)
         self._path: str | None = None
         self._files, self._statuses = 0, Counter[str]()
 
     def write(self, record: Record) -> None:
         # A stream, which has no count of faces, may report its first face twice.
+        """Print one record, under its path if it is the first of its file."""
         if record.image != self._path or (record.face == 1 and record.faces):
             self._path, self._files = record.image, self._files + 1
             print_line(styled(printable(record.image), bold=True))
@@ -244,17 +210,17 @@ class Table:
         number, colour = f"{record.face or '':>{INDENT - 2}}  ", COLOURS.get(record.status)
         if record.status not in ("match", "unknown"):
             words = printable(record.error or "").split()
-            head, rest = [styled(record.status, colour)], self._wrapped(words, INDENT + 8)
+            head, rest = [styled(record.status, colour)], self._wrap(words, INDENT + 8)
         else:
             name = padded(printable(record.person or ""), self._name_columns)
             score = "" if record.score is None else f"{record.score:.2f}"
             head = [styled(f"{record.status:7}", colour), name, score.rjust(6)]
-            rest = self._wrapped(_remarks(record), INDENT + cell_len(name) + 19)
+            rest = self._wrap(_list_remarks(record), INDENT + cell_len(name) + 19)
         print_line((number + "  ".join([*head, next(rest, "")])).rstrip())
         for line in rest:
             print_line(line)
 
-    def _wrapped(self, parts: Sequence[str], start: int) -> Iterator[str]:
+    def _wrap(self, parts: Sequence[str], start: int) -> Iterator[str]:
         """Yield the rest of a line from column `start`, and then further, indented lines."""
         line, indent = "", ""
         for part in parts:
@@ -278,11 +244,11 @@ class Table:
         print_line("\n" + "; ".join(parts))
 
 
-def _remarks(record: Record) -> list[str]:
+def _list_remarks(record: Record) -> list[str]:
     """List what is shown after a face's score, in the parts between which a line may break."""
     remarks = [[f"page {record.page}"]] if record.page else []
     if record.time is not None and record.end is not None:
-        remarks.append([f"{clock(record.time)} to {clock(record.end)}"])
+        remarks.append([f"{format_time(record.time)} to {format_time(record.end)}"])
     if record.reason:
         remarks.append(printable(record.reason).split())
     elif record.source in SOURCES:

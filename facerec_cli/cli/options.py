@@ -1,4 +1,4 @@
-"""Options that several commands share."""
+"""The options and exit codes that several commands share."""
 
 import sys
 from collections.abc import Callable
@@ -16,19 +16,21 @@ lazy from ..core.vision import weights
 
 type Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
-SOME_UNREADABLE, NOT_MET = 1, 3
+SOME_UNREADABLE, NOT_MET = 1, 3  # exit codes
 ANY_PATH = click.Path(readable=False, allow_dash=True)
 NEW_FILE = click.Path(dir_okay=False, readable=False)
 FOLDER = click.Path(file_okay=False, readable=False)
 
 
 def _complete_method(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
+    """List the shell completions of the last stage of a SPEC."""
     head, plus, last = typed.rpartition("+")
     names = TABLE if plus else ["auto", "all", *TABLE]
     return [head + plus + name for name in names if name.startswith(last)]
 
 
 def complete_person(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
+    """List the enrolled names that start with what was typed, for shell completion."""
     try:
         return [name for name in core.people(ctx.params["model"] or "") if name.startswith(typed)]
     except core.FacerecError:
@@ -36,6 +38,7 @@ def complete_person(ctx: click.Context, param: click.Parameter, typed: str) -> l
 
 
 def method(help: str, name: str = "methods", **settings: Any) -> Decorator:
+    """Make the option `--method`, which fills the parameter `name`."""
     return click.option(
         "--method", name, metavar="SPEC", help=help, shell_complete=_complete_method, **settings
     )
@@ -53,7 +56,7 @@ model = click.option(
 )
 
 
-def form_or(*more: str) -> Decorator:
+def format_option(*more: str) -> Decorator:
     """Make the option `--format`, with the usual choices and `more`."""
     return click.option(
         "--format",
@@ -64,7 +67,7 @@ def form_or(*more: str) -> Decorator:
     )
 
 
-form = form_or()
+form = format_option()
 fpir = click.option(
     "--fpir",
     type=float,

@@ -1,24 +1,18 @@
-"""Write results to standard output as a table, or as TSV, CSV or JSON lines."""
+"""Print results to standard output, and notes, errors and progress bars to standard error."""
 
 import io
 import os
 import re
 import sys
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 lazy import csv
 lazy import json
 
 import click
+lazy from rich import progress as bars
 lazy from rich.cells import cell_len
 lazy from rich.console import Console
-lazy from rich.progress import (
-    BarColumn,
-    MofNCompleteColumn,
-    Progress,
-    TextColumn,
-    TimeRemainingColumn,
-)
 
 from ..report.text import printable
 
@@ -58,6 +52,7 @@ def plain(value: object) -> str:
 
 
 def tsv_line(values: Iterable[object]) -> str:
+    """Join fields with tabs, escaped so that `printf %b` restores them. An empty one is `-`."""
     return "\t".join(printable(plain(value).replace("\\", "\\\\")) or "-" for value in values)
 
 
@@ -69,6 +64,7 @@ def csv_cell(value: object) -> str:
 
 
 def csv_line(values: Iterable[object]) -> str:
+    """Join fields into one row of CSV, with no line ending."""
     line = io.StringIO()
     csv.writer(line, lineterminator="\n").writerow(map(csv_cell, values))
     return line.getvalue()[:-1]
@@ -94,30 +90,28 @@ def table(
         print_line(styled("  ".join(parts).rstrip(), bold=number == 0))
 
 
-class Writer:
-    """Writes records for other programs, as `tsv`, `csv` or `jsonl`."""
-
-    def __init__(self, form: str, fields: Sequence[str], tsv_fields: Sequence[str] = ()) -> None:
-        self._form, self._fields = form, (form == "tsv" and tsv_fields) or fields
-        if form == "csv":
-            print_line(csv_line(fields))
-
-    def write(self, row: Row) -> None:
-        if self._form == "jsonl":
-            print_line(json_text(row))
-        else:
-            print_line((csv_line if self._form == "csv" else tsv_line)(map(row.get, self._fields)))
+def record_writer(
+    form: str, fields: Sequence[str], tsv_fields: Sequence[str] = ()
+) -> Callable[[Row], None]:
+    """Print the header of `tsv`, `csv` or `jsonl`, and return a function that prints a record."""
+    if form == "jsonl":
+        return lambda row: print_line(json_text(row))
+    if form == "tsv":
+        return lambda row: print_line(tsv_line(map(row.get, tsv_fields or fields)))
+    print_line(csv_line(fields))
+    return lambda row: print_line(csv_line(map(row.get, fields)))
 
 
 def write_all(
     form: str, fields: Sequence[str], rows: Iterable[Row], right: Sequence[str] = ()
 ) -> None:
+    """Print these fields of each record, in any format."""
     if form == "table":
         table(fields, ([row[name] for name in fields] for row in rows), right)
         return
-    writer = Writer(form, fields)
+    write = record_writer(form, fields)
     for row in rows:
-        writer.write(row)
+        write(row)
 
 
 def with_options(message: str) -> str:
@@ -126,12 +120,20 @@ def with_options(message: str) -> str:
 
 
 def note(*messages: str) -> None:
+    """Print remarks for the user to standard error, one a line."""
     for message in messages:
         print(printable(with_options(message)), file=sys.stderr, flush=True)
 
 
 def print_error(message: str) -> None:
+    """Print an error to standard error, after the program's name."""
     click.echo(f"{click.style('facerec:', fg='red')} {printable(with_options(message))}", err=True)
+
+
+def print_errors(errors: Mapping[str, str]) -> None:
+    """Say why each of these paths could not be read."""
+    for path, why in errors.items():
+        print_error(f"{path}: {why}")
 
 
 def progress[T](results: Iterable[T], title: str, total: int | None) -> Iterable[T]:
@@ -150,12 +152,13 @@ def _with_bar[T](results: Iterator[T], title: str, total: int | None) -> Iterato
     else:
         return
 
-    label = TextColumn("{task.description}", markup=False)
-    columns = (label, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
-    with Progress(
-        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
+    with bars.Progress(
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.MofNCompleteColumn(),
+        bars.TimeRemainingColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
     ) as bar:
-        task = bar.add_task(printable(title), total=total, completed=done)
-        for result in results:
-            yield result
-            bar.advance(task)
+        yield from bar.track(results, total, done, description=printable(title))

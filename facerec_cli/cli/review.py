@@ -3,12 +3,13 @@
 import _thread
 import signal
 import threading
+from typing import Any
 lazy import webbrowser
 
 import click
 
 from . import options
-from .output import note, print_error, print_line, progress
+from .output import note, print_errors, print_line, progress
 lazy from ..core.library.review import Review
 lazy from ..core.vision import weights
 lazy from ..report.files import check_distinct
@@ -32,15 +33,7 @@ LOOPBACK = "127.0.0.1"
 )
 @click.option("--no-open", is_flag=True, help="Only print the address; do not start a browser.")
 @options.jobs
-def command(
-    photos: tuple[str, ...],
-    model: str,
-    index: str | None,
-    exclude: tuple[str, ...],
-    port: int,
-    no_open: bool,
-    jobs: int | None,
-) -> None:
+def command(port: int, no_open: bool, **settings: Any) -> None:
     """Open a page on which you name the people in PHOTOS, answer questions about
     doubtful faces and correct wrong names. Each decision is stored in the model
     at once. The model is made if it is missing. Without --index, the faces are
@@ -51,14 +44,14 @@ def command(
       facerec review ~/Pictures -m family.facerec
       facerec review ~/Pictures -m family.facerec --port 8123 --no-open
     """
-    check_distinct({"-m": model, "--index": index})
+    check_distinct({"-m": settings["model"], "--index": settings["index"]})
     weights.progress.set(progress)
     listener = listen(LOOPBACK, port)  # the server's thread uses it until the process ends
-    with Review(photos, model, index=index, exclude=exclude, jobs=jobs, notify=note) as review:
+    with Review(notify=note, **settings) as review:
         origin, key, ticket = url_of(listener), new_key(), new_key()
         failures: list[Exception] = []
         print_line(f"{origin}/{key}/")
-        if index is None:
+        if settings["index"] is None:
             note(f"the faces that are found are kept in {review.index}")
         note("the page is at the address above; stop with Ctrl-C")
         threading.Thread(target=_scan, args=(review, failures), daemon=True).start()
@@ -80,5 +73,4 @@ def _scan(review: Review, failures: list[Exception]) -> None:
     except Exception as error:
         failures.append(error)
         _thread.interrupt_main(signal.SIGTERM)
-    for path, why in review.errors.items():
-        print_error(f"{path}: {why}")
+    print_errors(review.errors)

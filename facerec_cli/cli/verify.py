@@ -8,7 +8,7 @@ import click
 from .. import core
 from ..report.text import printable
 from . import options
-from .output import Writer, print_error, print_line, styled
+from .output import print_error, print_line, record_writer, styled
 
 TSV_FIELDS = ("a", "b", "status", "score", "threshold")
 EXIT_CODES = {"same": 0, "error": options.SOME_UNREADABLE}
@@ -37,7 +37,7 @@ def command(a: str, b: str, form: str, **settings: Any) -> int:
     workers = options.workers(None)
     answer = core.verify(options.image(a), options.image(b), workers=workers, **settings)
     if form != "table":
-        Writer(form, list(asdict(answer)), TSV_FIELDS).write(asdict(answer))
+        record_writer(form, list(asdict(answer)), TSV_FIELDS)(asdict(answer))
     elif answer.score is not None:
         status = styled(answer.status, "green" if answer else "yellow", bold=True)
         print_line(f"{status}  (score {answer.score:.2f}, threshold {answer.threshold:.2f})")

@@ -1,8 +1,8 @@
-"""Write output files so that only their owner can read them, and nothing else is overwritten."""
+"""Check and write output files, so that only their owner reads them and nothing is overwritten."""
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import combinations
 from pathlib import Path, PurePath
@@ -17,7 +17,8 @@ MAX_STEM_BYTES = 200  # File systems allow 255 for the whole name.
 
 def check_suffix(option: str, path: str | None, suffix: str) -> None:
     """Refuse a name that promises another kind of file. No suffix, or an unknown one, is fine."""
-    promised, wanted = (mimetypes.guess_type(f"x{each}")[0] for each in (_suffix(path), suffix))
+    given = os.path.splitext(path or "")[1]
+    promised, wanted = (mimetypes.guess_type(f"x{each}")[0] for each in (given, suffix))
     if promised not in (None, wanted, "text/plain"):
         raise FacerecError(
             f"{path}: {option} writes {suffix[1:].upper()}; end the name in {suffix}"
@@ -35,11 +36,6 @@ def check_distinct(outputs: dict[str, str | None]) -> None:
             raise FacerecError(
                 f"{outputs[first]}: {first} and {second} both write there; name another"
             )
-
-
-def _suffix(path: str | None) -> str:
-    """Return a path's extension as it is spelled, or "" if it has none."""
-    return os.path.splitext(path or "")[1]
 
 
 def _identity(path: str) -> object:
@@ -74,6 +70,14 @@ def replacing(path: str, beginning: str) -> Iterator[IO[str]]:
         except OSError as error:
             raise FacerecError(f"{path}: cannot write there ({error.strerror})") from None
         yield stack.enter_context(open(draft, "w", encoding="utf-8", newline=""))
+
+
+def common_folder(folders: Iterable[str]) -> str:
+    """Return the deepest folder that holds all of these, or "" if there is none."""
+    try:
+        return os.path.commonpath(list(folders))
+    except ValueError:  # There are no folders, or they are on several drives.
+        return ""
 
 
 class Folder:

@@ -1,12 +1,12 @@
-"""Write annotated copies and explanations as the answers pass by."""
+"""Draw and write the pictures of `identify`: annotated copies and sheets of explanation."""
 
 import io
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from importlib.util import find_spec
+from itertools import groupby
 from pathlib import Path, PurePath
-from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -14,11 +14,10 @@ from PIL import Image, ImageDraw, ImageFont
 from ..core.arrays import Array
 from ..core.inputs.images import Picture
 from ..core.scoring.decision import Record
-from ..core.search.explain import PANELS, Explanation, Panel
-from .files import Folder
+from ..core.search.explain import PANELS, Explanation, Panel, explain
+from .files import Folder, common_folder
 from .text import printable
 lazy from ..core.library.identify import Search
-lazy from ..core.search.explain import explain
 lazy from ..core.search.searcher import Answer
 
 GREEN, AMBER, INK, FAINT = "#15803d", "#b45309", "#1f2937", "#6b7280"
@@ -27,11 +26,11 @@ MIN_SIDE = 240  # A crop is enlarged to make room for a legible name.
 MAX_PIXELS = 25_000_000
 CROWD = 10  # With more faces than this, a stranger's label is only their number.
 SEARCH_STEPS = 40  # A label may move away from its face by this many times half its height.
-FACE, LABEL = 1, 2  # what covers a pixel
+FACE, LABEL = 1, 2  # what a pixel of an annotated copy is covered by
 
 type Rectangle = tuple[int, int, int, int]  # left, top, right, bottom; the last two exclusive
 
-# Sizes in pixels
+# The layout of an explanation, in pixels
 PANEL = 168, 200  # width and height
 GAP, LINE, HEADING = 20, 24, 84
 STEP = PANEL[0] + GAP  # from one panel to the next
@@ -40,63 +39,55 @@ TINT = (200, 30, 30)
 LABELLED = {"user": "you gave this face its name", "tag": "a tag in the photo names this face"}
 
 
-class _Drawing(NamedTuple):
-    """A finished picture that is still to be written."""
+class PictureWriter:
+    """Writes the pictures of `--annotate` and `--explain`, in the subfolders of their inputs."""
 
-    folder: Folder
-    stem: PurePath  # relative to the folder
-    suffix: str
-    content: bytes
+    def __init__(
+        self, search: Search, annotate_in: str | None, explain_in: str | None, probes: Iterable[str]
+    ) -> None:
+        self._search = search
+        self._copies = Folder(annotate_in) if annotate_in else None
+        self._sheets = Folder(explain_in) if explain_in else None
+        paths = [os.path.abspath(probe) for probe in probes if probe != "-"]
+        folders = (path if os.path.isdir(path) else os.path.dirname(path) for path in paths)
+        self._root = Path(common_folder(folders) or os.getcwd())
 
+    def write(self, answers: Iterable[Answer]) -> Iterator[Answer]:
+        """Yield each answer once its pictures are written."""
+        for is_live, run in groupby(answers, lambda answer: answer.source.is_live):
+            # Files are drawn in parallel. A stream's answer cannot wait for the next one.
+            map_over = map if is_live else self._search.workers.map
+            for answer, copy, sheets in map_over(self._draw, run):
+                stem = self._stem_of(answer.records[0])
+                if self._copies and copy:
+                    path = self._copies.add(stem, ".jpg", copy)
+                    answer.records[0].snapshot = str(path) if is_live else None
+                for number, sheet in sheets.items():
+                    assert self._sheets
+                    self._sheets.add(stem.with_name(f"{stem.name}-face{number}"), ".png", sheet)
+                yield answer
 
-def common_folder(probes: Iterable[str]) -> Path:
-    """Return the deepest folder that holds all the probes, or else the current folder."""
-    paths = [os.path.abspath(probe) for probe in probes if probe != "-"]
-    folders = [path if os.path.isdir(path) else os.path.dirname(path) for path in paths]
-    try:
-        return Path(os.path.commonpath(folders))
-    except ValueError:  # none, or on several drives
-        return Path.cwd()
-
-
-def illustrated(
-    answers: Iterable[Answer],
-    search: Search,
-    annotate_in: str | None,
-    explain_in: str | None,
-    root: Path,
-) -> Iterator[Answer]:
-    """Pass the answers on, and write their pictures into the subfolders they have under `root`."""
-    copies, sheets = (Folder(path) if path else None for path in (annotate_in, explain_in))
-
-    def draw(answer: Answer) -> tuple[Answer, list[_Drawing]]:
-        records, notes = answer.records, answer.group_notes or [""] * len(answer.faces)
-        stem, drawings = _output_stem(records[0], root), []
-        if copies and (picture := answer.picture()):
-            jpeg = encoded(annotated(picture, records), "JPEG")
-            drawings.append(_Drawing(copies, stem, ".jpg", jpeg))
-        faces = zip(records, answer.faces, notes, strict=False) if sheets else ()
+    def _draw(self, answer: Answer) -> tuple[Answer, bytes | None, dict[int, bytes]]:
+        """Return an answer with its annotated copy as a JPEG, and each face's sheet as a PNG."""
+        copy, sheets, search = None, {}, self._search
+        if self._copies and (picture := answer.picture()):
+            copy = encode(annotate(picture, answer.records), "JPEG")
+        notes = answer.group_notes or [""] * len(answer.faces)
+        faces = zip(answer.records, answer.faces, notes, strict=False) if self._sheets else ()
         for number, (record, face, note) in enumerate(faces, 1):
-            if sheets and (enrolled := search.album(record.person or record.candidates[0].person)):
-                image = draw_explanation(record, explain(search.searcher, face, enrolled), note)
-                numbered = stem.with_name(f"{stem.name}-face{number}")
-                drawings.append(_Drawing(sheets, numbered, ".png", encoded(image, "PNG")))
-        return answer, drawings
+            if enrolled := search.album(record.person or record.candidates[0].person):
+                why = explain(search.searcher, face, enrolled)
+                sheets[number] = encode(draw_explanation(record, why, note), "PNG")
+        return answer, copy, sheets
 
-    for answer, drawings in search.workers.map(draw, answers):
-        for folder, stem, suffix, content in drawings:
-            path = folder.add(stem, suffix, content)
-            if folder is copies and answer.source.is_live:
-                answer.records[0].snapshot = str(path)
-        yield answer
-
-
-def _output_stem(record: Record, root: Path) -> PurePath:
-    """Name a record's picture after its input, page and time, relative to `root`."""
-    path = root / "stdin" if record.image == "-" else Path(os.path.abspath(record.image))
-    stem = path.stem + (f"-page{record.page}" if record.page else "")
-    stem += "" if record.time is None else f"-{record.time:g}s"
-    return path.parent.relative_to(root if path.parent.is_relative_to(root) else path.anchor) / stem
+    def _stem_of(self, record: Record) -> PurePath:
+        """Name a record's picture after its input, page and time, relative to the output folder."""
+        root = self._root
+        path = root / "stdin" if record.image == "-" else Path(os.path.abspath(record.image))
+        stem = path.stem + (f"-page{record.page}" if record.page else "")
+        stem += "" if record.time is None else f"-{record.time:g}s"
+        base = root if path.parent.is_relative_to(root) else path.anchor
+        return path.parent.relative_to(base) / stem
 
 
 @cache
@@ -113,21 +104,21 @@ def image_of(pixels: Array) -> Image.Image:
     return Image.fromarray(np.clip(pixels, 0, 255).astype(np.uint8, copy=False)).convert("RGB")
 
 
-def encoded(image: Image.Image, kind: str, quality: int = 90) -> bytes:
+def encode(image: Image.Image, kind: str, quality: int = 90) -> bytes:
     """Return the bytes of the image as a file of this format, such as "JPEG" or "PNG"."""
     buffer = io.BytesIO()
     image.save(buffer, kind, quality=quality, compress_level=3)
     return buffer.getvalue()
 
 
-def annotated(picture: Picture, records: Sequence[Record]) -> Image.Image:
+def annotate(picture: Picture, records: Sequence[Record]) -> Image.Image:
     """Draw each face's box, with a label that gives its number (`Record.face`) and its name."""
     height, width = picture.size
     scale = max(MIN_SIDE / max(height, width), min(1, (MAX_PIXELS / (height * width)) ** 0.5))
     image = image_of(picture.view(scale))
     draw, covered = ImageDraw.Draw(image), np.zeros(image.size[::-1], np.uint8)
     faces = []
-    for record in sorted(records, key=lambda record: not record.person):  # Names choose first.
+    for record in sorted(records, key=lambda record: not record.person):  # Names get room first.
         if record.box:
             x, y, across, down = (round(number * scale) for number in record.box)
             box = (x, y, x + across, y + down)
@@ -143,7 +134,7 @@ def annotated(picture: Picture, records: Sequence[Record]) -> Image.Image:
         while size > 10 and font(size).getlength(text) + size > image.width:
             size -= 1
         extent = round(font(size).getlength(text) + 0.5 * size), round(1.4 * size)
-        label = place_label(box, extent, covered)
+        label = _position_label(box, extent, covered)
         # A line leads from the face's edge to a label that had to move away.
         end = np.clip(np.add(box[:2], box[2:]) / 2, label[:2], np.subtract(label[2:], 1))
         draw.line([*np.clip(end, box[:2], box[2:]).tolist(), *end.tolist()], colour, size // 6)
@@ -154,26 +145,26 @@ def annotated(picture: Picture, records: Sequence[Record]) -> Image.Image:
     return image
 
 
-def place_label(box: Rectangle, extent: tuple[int, int], covered: Array) -> Rectangle:
+def _position_label(box: Rectangle, extent: tuple[int, int], covered: Array) -> Rectangle:
     """Choose where a label of this width and height goes, and mark that in `covered`.
 
     It takes the nearest position that covers nothing, or else the nearest that covers no label.
     """
     fallback = None
-    for label in _positions(box, extent, covered.shape):
+    for label in _label_positions(box, extent, covered.shape):
         under = _region(covered, label).max(initial=0)
         if not under:
             break
         if under == FACE:
             fallback = fallback or label
     else:
-        label = fallback or next(_positions(box, extent, covered.shape))
+        label = fallback or next(_label_positions(box, extent, covered.shape))
     left, top, right, bottom = label
     _region(covered, (left - 1, top - 1, right + 1, bottom + 1))[:] = LABEL
     return label
 
 
-def _positions(
+def _label_positions(
     box: Rectangle, extent: tuple[int, int], shape: tuple[int, ...]
 ) -> Iterator[Rectangle]:
     """Yield positions inside the image: below, above and beside the box, ever further from it."""
@@ -189,6 +180,7 @@ def _positions(
 
 
 def _region(pixels: Array, rectangle: Rectangle) -> Array:
+    """Return a view of the pixels inside a rectangle, which may reach past the edges."""
     left, top, right, bottom = (max(0, edge) for edge in rectangle)
     return pixels[top:bottom, left:right]
 
@@ -214,16 +206,11 @@ def draw_explanation(record: Record, why: Explanation, group_note: str = "") -> 
         draw.text((x, y), text, colour, font(size))
 
     best = record.candidates[0].person
-    write(
-        GAP,
-        16,
-        record.person or f"unknown; the closest is {best}",
-        24,
-        GREEN if record.person else AMBER,
-    )
-    write(
-        GAP, 52, f"{record.method}: {_scores(record)}  ·  {Path(record.image).name}", colour=FAINT
-    )
+    title = record.person or f"unknown; the closest is {best}"
+    values = ("score", record.score), ("threshold", record.threshold)
+    scores = ", ".join(f"{name} {value:.2f}" for name, value in values if value is not None)
+    write(GAP, 16, title, 24, GREEN if record.person else AMBER)
+    write(GAP, 52, f"{record.method}: {scores}  ·  {Path(record.image).name}", colour=FAINT)
     write(GAP, 52 + LINE, reason[:1].upper() + reason[1:])
 
     gain = 255 / max(float(np.percentile(why.panels[0].pixels, 99.5)), 16)  # for a dark face
@@ -246,11 +233,6 @@ def draw_explanation(record: Record, why: Explanation, group_note: str = "") -> 
             colour = GREEN if view.best_person == best else AMBER
             draw.rectangle((start, y + 3, start + 16 * min(max(view.nats, 0), 30), y + 15), colour)
     return image
-
-
-def _scores(record: Record) -> str:
-    values = ("score", record.score), ("threshold", record.threshold)
-    return ", ".join(f"{name} {value:.2f}" for name, value in values if value is not None)
 
 
 def _draw_panel(panel: Panel, gain: float) -> Image.Image:

@@ -8,13 +8,16 @@ from urllib.parse import quote
 
 from ..core.errors import counted
 from ..core.library.grouping import Crop, Group
+from .files import common_folder
 from .text import render_template
 
 BEGINNING = "<!doctype html>\n<!-- facerec group -->"
-MOST_SHOWN = 60  # faces of a group that show until it is unfolded, so that the next is near
+MOST_SHOWN = 60  # the faces of a group that are shown before the rest are unfolded
 
 
 class _Face(NamedTuple):
+    """A crop on a sheet: its address, the address of its photo, its caption and its tooltip."""
+
     image: str
     link: str
     folder: str
@@ -26,10 +29,7 @@ def render(groups: Sequence[Group], remarks: Sequence[str]) -> str:
     """Write the page. Each face is captioned with the name of its photo, and links to it."""
     sources = [crop.source for group in groups for crop in group.crops]
     folders = {os.path.dirname(source.photo) for source in sources if source and source.photo}
-    try:
-        root = os.path.commonpath(list(folders))
-    except ValueError:  # none, or on several drives
-        root = ""
+    root = common_folder(folders)
     total = sum(len(group.crops) for group in groups)
     return render_template(
         "sheets.html",
@@ -38,13 +38,13 @@ def render(groups: Sequence[Group], remarks: Sequence[str]) -> str:
         remarks=remarks,
         most_shown=MOST_SHOWN,
         groups=[
-            (folder.name, counted(len(crops), "face"), [_face(crop, root) for crop in crops])
+            (folder.name, counted(len(crops), "face"), [_describe(crop, root) for crop in crops])
             for folder, crops in groups
         ],
     )
 
 
-def _face(crop: Crop, root: str) -> _Face:
+def _describe(crop: Crop, root: str) -> _Face:
     """Work out the picture, link and caption of one crop on a contact sheet."""
     path, source = crop
     image = quote(os.fsencode(f"{path.parent.name}/{path.name}"))

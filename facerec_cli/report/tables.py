@@ -132,7 +132,7 @@ def latex(table: Table) -> list[str]:
 
 
 def percent(count: int, total: int) -> str:
-    """Format a percentage with its 95% interval, which is rounded outwards."""
+    """Format a share as a percentage with its 95% interval, which is rounded outwards."""
     if not total:
         return "-"
     low, high = wilson(count, total)
@@ -141,8 +141,8 @@ def percent(count: int, total: int) -> str:
     )
 
 
-def heading(result: Result, label: str) -> str:
-    """Describe a result's set of probes: its `label`, its degradation and its size."""
+def heading(result: Result) -> str:
+    """Describe a result's set of probes: its name, its degradation and its size."""
     damage = f" with {result.degradation}" if result.degradation else ""
     strangers = f", {counted(len(result.strangers), 'stranger')}" if result.strangers else ""
-    return f"{label}{damage}: {counted(len(result.known), 'probe')}{strangers}"
+    return f"{result.probes}{damage}: {counted(len(result.known), 'probe')}{strangers}"

@@ -1,4 +1,4 @@
-"""Format text for display, so that it stays on one line and cannot control a terminal."""
+"""Format anyone's text for a terminal or an HTML page, so that it stays plain text."""
 
 import re
 lazy from pathlib import Path
@@ -10,6 +10,7 @@ _NAMED = {"\n": r"\n", "\r": r"\r", "\t": r"\t"}
 
 
 def _escape(match: re.Match[str]) -> str:
+    """Return a character's named escape, or else its bytes in hexadecimal."""
     raw = match[0].encode(
         "utf-8", "surrogateescape" if "\udc80" <= match[0] <= "\udcff" else "surrogatepass"
     )
@@ -21,7 +22,7 @@ def printable(text: str) -> str:
     return _UNSAFE.sub(_escape, text)
 
 
-def clock(seconds: float) -> str:
+def format_time(seconds: float) -> str:
     """Format a time in a video as minutes and seconds."""
     minutes, rest = divmod(round(seconds, 1), 60)
     return f"{minutes:.0f}:{rest:04.1f}"

@@ -10,7 +10,7 @@ from PIL import ImageDraw
 from facerec_cli.core import Record
 from facerec_cli.core.inputs.images import Picture
 from facerec_cli.report.files import Folder
-from facerec_cli.report.pictures import annotated
+from facerec_cli.report.pictures import annotate
 
 
 @pytest.fixture
@@ -26,16 +26,16 @@ def drawn(monkeypatch):
     return texts
 
 
-def annotate(boxes, names):
+def draw(boxes, names):
     records = [
         Record("a.jpg", "match" if name else "unknown", name, box=tuple(box), face=number)
         for number, (box, name) in enumerate(zip(boxes, names, strict=True), 1)
     ]
-    return annotated(Picture(np.zeros((600, 800, 3), np.uint8)), records)
+    return annotate(Picture(np.zeros((600, 800, 3), np.uint8)), records)
 
 
 def test_a_label_gives_the_faces_number_and_name(drawn):
-    annotate([(100, 100, 80, 80), (400, 100, 80, 80)], [None, "Ada"])
+    draw([(100, 100, 80, 80), (400, 100, 80, 80)], [None, "Ada"])
     assert {text for text, _ in drawn} == {"1 unknown", "2 Ada"}
 
 
@@ -44,7 +44,7 @@ def test_in_a_crowd_every_label_is_inside_the_image_and_clear_of_the_others(draw
     rng = np.random.default_rng(seed)
     corners = rng.integers(-10, (790, 150 * seed + 20), (120, 2)).tolist()
     names = [None if number % 4 else "Ada Lovelace" for number in range(120)]
-    annotate([(x, y, 24, 30) for x, y in corners], names)
+    draw([(x, y, 24, 30) for x, y in corners], names)
     assert sorted(int(text.split()[0]) for text, _ in drawn) == list(range(1, 121))
     rectangles = [rectangle for _, rectangle in drawn]
     assert all(min(a) >= 0 and a[2] <= 800 and a[3] <= 600 for a in rectangles)
