@@ -10,8 +10,7 @@ lazy from PIL.Image import Image
 from ..arrays import Array
 from ..errors import FacerecError
 from .images import Source
-from .jpeg import turn_of
-from .rasters import check_size, decoding, samples_as_shown, to_displayable
+from .rasters import check_size, decoding, samples_as_shown, to_displayable, turn_of
 
 Path = str | os.PathLike[str]
 Paths = Path | Iterable[Path]

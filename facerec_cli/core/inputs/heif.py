@@ -18,8 +18,15 @@ lazy from av.container import InputContainer
 
 from ..arrays import Array, Size
 from ..errors import UnreadableError, VideoError
-from .jpeg import read_orientation
-from .rasters import MAX_DECODED_PIXELS, Page, Raster, Turn, check_size, raster_of_samples
+from .rasters import (
+    MAX_DECODED_PIXELS,
+    Page,
+    Raster,
+    Turn,
+    check_size,
+    raster_of_samples,
+    read_orientation,
+)
 lazy from ..opencv import cv2
 lazy from .containers import holds_video
 

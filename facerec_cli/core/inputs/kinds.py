@@ -11,11 +11,10 @@ from typing import IO, cast
 
 from .. import open_databases
 from ..errors import UnreadableError
-from .decoders import HEAD, open_with_pillow, starts_as_image
+from .decoders import HEAD, is_raw, open_with_pillow, starts_as_image
 from .images import MAX_BYTES, Source
 from .pipes import Pipe
 lazy from .containers import holds_run_of_images, holds_video
-lazy from .raw import is_raw
 
 
 def _suffixes(names: str) -> frozenset[str]:

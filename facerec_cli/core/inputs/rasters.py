@@ -1,9 +1,9 @@
 """What every image decoder returns: 8-bit pixels as a viewer shows them, within size limits."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 lazy from PIL import Image
@@ -15,6 +15,7 @@ lazy from ..opencv import cv2
 MAX_PIXELS = 256_000_000
 MAX_DECODED_PIXELS = 50_000_000  # Larger images are reduced, and decoded one at a time.
 BAND_ROWS = 256  # Huge images are converted in bands, to avoid a second copy in memory.
+ORIENTATION, EXIF_DIRECTORY, EXPOSURE_TIME = 0x0112, 0x8769, 0x829A  # EXIF tags
 GREY_MODES = ("1", "L", "LA", "La")
 OUTLIER_PERCENT = 0.1  # So many values at each end may be hot pixels or marks for "no data".
 
@@ -63,6 +64,28 @@ class Page(NamedTuple):
 
     pixel_count: int
     decode: Callable[[float], Raster]  # takes the smallest scale that is acceptable
+
+
+def turn_of(image: Image.Image) -> Turn:
+    """Return the orientation in an image's EXIF or XMP."""
+    return read_orientation(image)[0]
+
+
+def read_orientation(image: Image.Image | Mapping[str, Any]) -> tuple[Turn, bool]:
+    """Return the orientation of an image or of its `info`, and whether a camera recorded it.
+
+    Scanners write an orientation too, but no exposure time. As in a viewer, metadata that cannot
+    be read does not spoil the picture.
+    """
+    turn, by_camera = Turn(), False
+    if isinstance(image, Mapping):
+        metadata, image = image, Image.new("L", (1, 1))
+        image.info.update(metadata)
+    with suppress(Exception):
+        exif = image.getexif()
+        turn = Turn.of_exif(exif.get(ORIENTATION))
+        by_camera = ORIENTATION in exif and EXPOSURE_TIME in exif.get_ifd(EXIF_DIRECTORY)
+    return turn, by_camera
 
 
 def check_size(width: int, height: int) -> int:

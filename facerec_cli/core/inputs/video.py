@@ -20,11 +20,9 @@ from ..errors import UnreadableError
 from .containers import TruncationCheck, is_run_of_images, open_video
 from .decoders import HEAD, is_animation, open_with_pillow, starts_as_image
 from .images import Picture, Source
-from .jpeg import turn_of
 from .pipes import FrameDropper, Pipe
-from .rasters import Turn, check_size, decoding, to_displayable
-from .skipping import mark_wanted, skip_to_keyframes
-from .timeline import Clock, Frame, sample
+from .rasters import Turn, check_size, decoding, to_displayable, turn_of
+from .timeline import Clock, Frame, mark_wanted, sample, skip_to_keyframes
 lazy from ..opencv import cv2
 
 USUAL_RATE = 25  # frames a second, where a stream does not say

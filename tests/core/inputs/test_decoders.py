@@ -42,7 +42,7 @@ def test_raw_gives_the_full_upright_picture(orientation, preview, mosaic):
 
 
 def test_a_large_sensor_is_developed_at_half_size_with_boxes_in_its_pixels(monkeypatch):
-    monkeypatch.setattr("facerec_cli.core.inputs.raw.HALVED_FROM", 0)
+    monkeypatch.setattr("facerec_cli.core.inputs.decoders.HALVED_FROM", 0)
     shows(dng(COLOURED, preview=0.25), COLOURED, 6)
 
 

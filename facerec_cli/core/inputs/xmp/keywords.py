@@ -7,7 +7,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterator, Sequence
 
-from .packet import Packet, tag_of
+from .packet import Packet, digest_of_property, tag_of
 
 # Each list, with the separator between its levels, in the order in which digiKam looks for them.
 # digiKam and immich show only the first list that they find.
@@ -71,6 +71,13 @@ def all_keywords(packet: Packet) -> list[str]:
     levels = {level for path in paths for level in path.split("/")}
     flat = [word for word in packet.values("dc:subject") if as_level(word) not in levels]
     return list(dict.fromkeys(paths + [_path_of(word, "") for word in flat]))
+
+
+def digests_but_keywords(packet: Packet) -> set[str]:
+    """Hash each property that is not a list of keywords."""
+    return {
+        digest_of_property(n) for tag, n in packet.properties.items() if tag not in KEYWORD_LISTS
+    }
 
 
 def add_keywords(packet: Packet, keywords: Sequence[Sequence[str]]) -> None:

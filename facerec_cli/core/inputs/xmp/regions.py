@@ -1,12 +1,15 @@
-"""Read and edit face regions: those of the Metadata Working Group (MWG), and Microsoft's.
+"""Read and edit face regions: those of the Metadata Working Group (MWG), Microsoft's and Picasa's.
 
 A box is x, y, width and height as shares of the image. The standard gives it in the image as it is
 stored, before any orientation is applied.
 """
 
 import math
+import os
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import product, starmap
 from typing import NamedTuple
 
@@ -15,12 +18,31 @@ from ...errors import UnreadableError
 from ..images import Box, overlap
 from ..rasters import Turn
 from .keywords import as_level
-from .packet import Node, Packet, add_field, add_item, field, items, remove, tag_of, text
+from .packet import (
+    MAX_BYTES,
+    NOT_IN_XML,
+    Node,
+    Packet,
+    add_field,
+    add_item,
+    blaming,
+    field,
+    items,
+    remove,
+    tag_of,
+    text,
+)
 
 MWG, MICROSOFT = "mwg-rs:Regions", "MP:RegionInfo"
 MAX_REGIONS = 1000
 SAME_PLACE = 0.5  # the overlap from which two regions are taken to mark one face
 TURNS = tuple(starmap(Turn, product((False, True), repeat=3)))  # the first turns nothing
+
+PICASA_FILES = (".picasa.ini", "Picasa.ini", "picasa.ini")
+PICASA_FACE = re.compile(r"rect64\(([0-9a-f]{1,16})\),([0-9a-f]{1,16})", re.IGNORECASE)
+PICASA_SETTING = re.compile(r"[\w .-]+=")
+
+type Sections = dict[str, list[str]]
 
 
 class Region(NamedTuple):
@@ -175,3 +197,69 @@ def turned(box: Box, turn: Turn, back: bool = False) -> Box:
 
 def _transposed(box: Box) -> Box:
     return box[1], box[0], box[3], box[2]
+
+
+def read_picasa_regions(photo: str) -> list[Region]:
+    """List a photo's named faces. Raises `UnreadableError` if its own entry is damaged."""
+    folder, name = os.path.split(photo)
+    paths = (os.path.join(folder, each) for each in PICASA_FILES)
+    if (path := next(filter(os.path.isfile, paths), None)) is None:
+        return []
+    with blaming(path, "{} in its folder"):
+        status = os.stat(path)
+        if status.st_size > MAX_BYTES:
+            raise UnreadableError(f"is over the limit of {MAX_BYTES >> 20} MiB")
+        sections, contacts = _read_picasa_file(
+            path, (status.st_ino, status.st_size, status.st_mtime_ns)
+        )
+        return _picasa_faces(sections.get(_section_key(name), []), contacts)
+
+
+def _section_key(name: str) -> str:
+    return unicodedata.normalize("NFC", name).lower()  # Picasa's file systems ignore case
+
+
+@lru_cache(maxsize=16)
+def _read_picasa_file(path: str, version: object) -> tuple[Sections, dict[str, str]]:
+    """Return the lines of each section, and the names by their ids. `version` is for the cache.
+
+    `configparser` would refuse the whole file for one bad line, and Picasa repeats sections.
+    """
+    with open(path, "rb") as file:
+        content = file.read()
+    is_utf_16 = content.startswith((b"\xff\xfe", b"\xfe\xff"))
+    sections: Sections = {}
+    lines: list[str] = []
+    for line in content.decode("utf-16" if is_utf_16 else "utf-8-sig", "replace").split("\n"):
+        if (line := line.strip()).startswith("[") and line.endswith("]"):
+            lines = sections.setdefault(_section_key(line[1:-1]), [])
+        elif line and not line.startswith((";", "#")):
+            lines.append(line)
+    pairs = (line.partition("=") for line in sections.get("contacts2", []))
+    return sections, {_contact_id(key): value.partition(";")[0].strip() for key, _, value in pairs}
+
+
+def _contact_id(digits: str) -> str:
+    """Normalise the id of a Picasa contact, which may be written with leading zeros."""
+    return digits.strip().lower().lstrip("0")
+
+
+def _picasa_faces(lines: list[str], contacts: dict[str, str]) -> list[Region]:
+    """Read the named faces from one photo's lines of a `.picasa.ini`."""
+    lists = {line.removeprefix("faces=") for line in lines if line.startswith("faces=")}
+    faces = [PICASA_FACE.fullmatch(face) for each in lists for face in each.split(";") if face]
+    # A stray line may be the broken heading of another photo, whose faces would then follow here.
+    if len(lists) > 1 or not all(faces) or not all(map(PICASA_SETTING.match, lines)):
+        raise UnreadableError("has a damaged entry for it")
+    if len(faces) > MAX_REGIONS:
+        raise UnreadableError(f"gives it over {MAX_REGIONS:,} regions")
+    found = []
+    for face in filter(None, faces):
+        name, digits = contacts.get(_contact_id(face[2])), face[1].zfill(16)
+        if name and ("\ufffd" in name or NOT_IN_XML.search(name)):
+            raise UnreadableError("has a damaged name for it")
+        if name:
+            left, top, right, bottom = (int(digits[n : n + 4], 16) / 0xFFFF for n in (0, 4, 8, 12))
+            box = parse_box([str(n) for n in (left, top, right - left, bottom - top)])
+            found.append(Region(unicodedata.normalize("NFC", name), box))
+    return found
