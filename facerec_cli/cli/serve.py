@@ -7,9 +7,8 @@ import click
 
 from . import options
 from .output import note, print_line
-lazy from ..web import server
-lazy from ..web.api import create_api
-lazy from ..web.api_model import ServedModel
+lazy from ..web import compreface, server
+lazy from ..web.api import ServedModel, create_api
 
 
 @click.command("serve", short_help="Answer HTTP requests, also as CompreFace does.")
@@ -55,4 +54,6 @@ def command(model: str, host: str, port: int, jobs: int | None, **settings: Any)
         print_line(server.url_of(listener))
         if not given_key:
             print_line(f"x-api-key: {key}")
-        server.serve(create_api(served, key), listener)
+        app = create_api(served, key, compreface.render_error)
+        app.register_blueprint(compreface.create_blueprint(served))
+        server.serve(app, listener)

@@ -23,7 +23,8 @@ from ..core.errors import UnreadableError
 from ..core.gallery.enrolled_faces import EnrolledFace, delete_faces, enrolled_faces
 from ..core.inputs.labels import clean_name, enrolled_spelling
 from ..core.scoring.decision import Record
-from .api_model import FoundFace, ServedModel
+from .api import FoundFace, ServedModel
+from .server import json_error
 
 PREFIX = "/api/v1/recognition"
 LEAST_SIMILARITY = 0.9  # of a match; clients compare the similarity with a threshold of their own
@@ -50,8 +51,10 @@ class Code(IntEnum):
 
 
 def render_error(status: int, message: str, code: Code = Code.UNDEFINED) -> ResponseReturnValue:
-    """Answer with an error as CompreFace does. There, a wrong key is a model that is not found."""
-    if status == 401:
+    """Answer with an error, in CompreFace's form if the path is one of its own."""
+    if not request.path.startswith(PREFIX):
+        return json_error(status, message)
+    if status == 401:  # To CompreFace, a wrong key is a model that is not found.
         has_key = "x-api-key" in request.headers
         status, code = (404, Code.MODEL_NOT_FOUND) if has_key else (400, Code.MISSING_HEADER)
     return jsonify(message=message, code=code), status
@@ -65,37 +68,33 @@ def _refuse(code: Code, message: str, status: int = 400) -> NoReturn:
 def create_blueprint(model: ServedModel) -> Blueprint:
     """Route CompreFace's paths to one model."""
     blueprint, api = Blueprint("compreface", __name__, url_prefix=PREFIX), _Endpoints(model)
-    routes: list[tuple[str, str, Callable[..., Any]]] = [
-        ("POST", "/recognize", api.recognize),
-        ("GET", "/faces", api.list_faces),
-        ("POST", "/faces", api.add_face),
-        ("DELETE", "/faces", api.delete_faces_of_subject),
-        ("DELETE", "/faces/<image_id>", api.delete_face),
-        ("POST", "/faces/delete", api.delete_listed_faces),
-        ("GET", "/subjects", api.list_subjects),
-        ("GET", "/subjects/", api.list_subjects),
-        ("POST", "/subjects", api.add_subject),
-        ("DELETE", "/subjects", api.delete_all_subjects),
-        ("PUT", "/subjects/<path:name>", api.rename_subject),
-        ("DELETE", "/subjects/<path:name>", api.delete_subject),
-    ]
-    for method, path, view in routes:
-        # A change checks and writes in one turn, so that no other request comes between the two.
-        is_change = method != "GET" and view != api.recognize
-        blueprint.add_url_rule(
-            path, f"{method} {path}", _in_turn(view, model) if is_change else view, methods=[method]
-        )
+    blueprint.get("/subjects")(api.list_subjects)
+    blueprint.get("/subjects/")(api.list_subjects)
+    blueprint.get("/faces")(api.list_faces)
+    blueprint.post("/recognize")(api.recognize)
+
+    def route_change(method: str, path: str, view: Callable[..., Any]) -> None:
+        """Route a view that checks and writes the model, with no other change between the two."""
+
+        def in_turn(**names: str) -> Any:
+            return model.change(partial(copy_context().run, view, **names))
+
+        blueprint.add_url_rule(path, view.__name__, in_turn, methods=[method])
+
+    route_change("POST", "/faces", api.add_face)
+    route_change("DELETE", "/faces", api.delete_faces_of_subject)
+    route_change("DELETE", "/faces/<image_id>", api.delete_face)
+    route_change("POST", "/faces/delete", api.delete_listed_faces)
+    route_change("POST", "/subjects", api.add_subject)
+    route_change("DELETE", "/subjects", api.delete_all_subjects)
+    route_change("PUT", "/subjects/<path:name>", api.rename_subject)
+    route_change("DELETE", "/subjects/<path:name>", api.delete_subject)
 
     @blueprint.errorhandler(UnreadableError)
     def unreadable(error: UnreadableError) -> ResponseReturnValue:
         return render_error(400, str(error), Code.UNREADABLE_FILE)
 
     return blueprint
-
-
-def _in_turn(view: Callable[..., Any], model: ServedModel) -> Callable[..., Any]:
-    """Wrap a view so that it runs in its turn among the changes to the model."""
-    return lambda **names: model.change(partial(copy_context().run, view, **names))
 
 
 class _Endpoints:
@@ -108,15 +107,14 @@ class _Endpoints:
 
     def recognize(self) -> ResponseReturnValue:
         """Name the faces in an image, the largest first."""
-        limit, _ = _whole_number("limit", 0), _whole_number("prediction_count", 1, least=1)
-        threshold = _detection_threshold()
-        faces = _confident_faces(self._model.identify(_uploaded_image()), threshold)
-        results = sorted(map(_describe_result, faces), key=_box_area, reverse=True)
-        return jsonify(result=results[: limit or None])
+        limit, _ = _number("limit", 0), _number("prediction_count", 1, least=1)
+        faces = _confident_faces(self._model.identify(_uploaded_image()))
+        faces.sort(key=lambda face: -math.prod((face.record.box or ())[2:]))
+        return jsonify(result=list(map(_describe_result, faces[: limit or None])))
 
     def list_faces(self) -> ResponseReturnValue:
         """List one page of the enrolled faces, of everybody or of one subject."""
-        page, size = _whole_number("page", 0), _whole_number("size", 20, least=1)
+        page, size = _number("page", 0), _number("size", 20, least=1)
         faces = self._faces()
         if name := request.args.get("subject"):
             name = self._spelling(name)
@@ -132,9 +130,8 @@ class _Endpoints:
     def add_face(self) -> ResponseReturnValue:
         """Enroll the one face of an image. It counts, however unlike the subject's others it is."""
         name, model = self._subject_parameter(), self._model
-        threshold, content = _detection_threshold(), _uploaded_image().read()
-        found = model.detect(content)
-        (face, *others) = _confident_faces(found, threshold)
+        found = model.detect(content := _uploaded_image().read())
+        (face, *others) = _confident_faces(found)
         if others:
             _refuse(Code.TOO_MANY_FACES, "the image shows more than one face; crop it to one")
         number = face.record.face if len(found) > 1 else None
@@ -213,9 +210,11 @@ class _Endpoints:
         return delete_faces(self._model.path, known, self._model.workers) if known else []
 
     def _faces(self) -> list[EnrolledFace]:
+        """List the enrolled faces. A model that does not exist yet has none."""
         return enrolled_faces(self._model.path) if self._model.people() else []
 
     def _subjects(self) -> frozenset[str]:
+        """Return everybody's name, whether they have a face or not."""
         return self._empty_subjects.union(self._model.people())
 
     def _spelling(self, name: object) -> str:
@@ -244,21 +243,14 @@ def _valid_name(name: object) -> str:
     return clean_name(name)
 
 
-def _whole_number(name: str, default: int, least: int = 0) -> int:
-    """Return an integer parameter of the request."""
-    number = request.args.get(name, least - 1, int) if request.args.get(name) else default
-    if not least <= number < 2**31:
-        _refuse(Code.INVALID_VALUE, f"{name} must be a whole number of at least {least}")
+def _number[N: (int, float)](name: str, default: N, least: int = 0, most: int = 2**31 - 1) -> N:
+    """Return a parameter of the request as a number of the default's type, within these limits."""
+    kind = type(default)
+    number = request.args.get(name, None, kind) if request.args.get(name) else default
+    if number is None or not least <= number <= most:
+        what = "a whole number" if kind is int else "a number"
+        _refuse(Code.INVALID_VALUE, f"{name} must be {what} from {least} to {most}")
     return number
-
-
-def _detection_threshold() -> float:
-    """Return the least confidence of the detector that the request accepts."""
-    name = "det_prob_threshold"
-    threshold = request.args.get(name, math.nan, float) if request.args.get(name) else 0.0
-    if not 0 <= threshold <= 1:
-        _refuse(Code.INVALID_VALUE, f"{name} must be a number from 0 to 1")
-    return threshold
 
 
 def _json_body() -> object:
@@ -287,8 +279,9 @@ def _uploaded_image() -> IO[bytes]:
         _refuse(Code.UNREADABLE_FILE, "the field file is not Base64")
 
 
-def _confident_faces(found: list[FoundFace], threshold: float) -> list[FoundFace]:
-    """Keep the faces that reach a confidence, and refuse an image that has none."""
+def _confident_faces(found: list[FoundFace]) -> list[FoundFace]:
+    """Keep the faces that reach the request's least confidence. Refuse an image that has none."""
+    threshold = _number("det_prob_threshold", 0.0, most=1)
     if not (faces := [face for face in found if face.record.box and face.confidence >= threshold]):
         _refuse(Code.NO_FACE, "No face is found in the given image")
     return faces
@@ -314,10 +307,6 @@ def _describe_result(face: FoundFace) -> dict[str, Any]:
     return result | {"subjects": [match] if record.person else []}
 
 
-def _box_area(result: dict[str, Any]) -> int:
-    box = result["box"]
-    return (box["x_max"] - box["x_min"]) * (box["y_max"] - box["y_min"])
-
-
 def _describe_face(face: EnrolledFace) -> dict[str, str]:
+    """Describe an enrolled face with CompreFace's fields."""
     return {"image_id": face.id, "subject": face.person}

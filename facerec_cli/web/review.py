@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections.abc import Callable
 from contextlib import suppress
 from importlib.resources import files
 from itertools import islice
@@ -13,7 +12,6 @@ from flask.typing import ResponseReturnValue
 
 from ..core.errors import FacerecError
 from ..core.library.review import Answer, Review, StaleError
-from ..core.library.review_screens import Screens
 from ..report.text import printable
 from .server import create_app, key_matches
 
@@ -35,9 +33,9 @@ HEADERS = {
 FACES_DURING_SCAN = 16
 ERRORS_SENT = 20
 MOST_SHOWN = 20_000  # groups or faces in one answer
+QUICK_SCREENS = ("status", "unnamed", "questions")  # These do not wait for the background naming.
 
 type Json = dict[str, Any]
-type Describer = Callable[..., Json]
 
 
 def create_review_app(review: Review, origin: str, key: str, ticket: str) -> Flask:
@@ -74,8 +72,7 @@ def create_review_app(review: Review, origin: str, key: str, ticket: str) -> Fla
         return response
 
     app.register_error_handler(StaleError, lambda error: _render_error(409, str(error)))
-    for routes in (_files(review), _screens(review), _decisions(review)):
-        app.register_blueprint(routes, url_prefix=f"/{key}")
+    app.register_blueprint(_create_routes(review), url_prefix=f"/{key}")
     return app
 
 
@@ -88,9 +85,9 @@ def _render_error(status: int, message: str) -> ResponseReturnValue:
     return {"error": f"{printable(sentence)}."}, status
 
 
-def _files(review: Review) -> Blueprint:
-    """Route the page's own files, and the images. No path is ever taken from a request."""
-    routes = Blueprint("files", __name__)
+def _create_routes(review: Review) -> Blueprint:
+    """Route the page's files, images, screens and decisions. No request ever gives a path."""
+    routes = Blueprint("review", __name__)
     page = {each.name: each for each in (files(__package__) / "page").iterdir()}
 
     @routes.get("/")
@@ -110,166 +107,118 @@ def _files(review: Review) -> Blueprint:
     def picture(face: int) -> Response:
         return Response(review.picture(face), mimetype="image/jpeg")
 
-    return routes
-
-
-def _screens(review: Review) -> Blueprint:
-    """Route the data of each screen. Every answer comes with the review's status."""
-    routes = Blueprint("screens", __name__)
-
-    def screen(rule: str, wait: bool = True) -> Callable[[Describer], Describer]:
-        def register(describe: Describer) -> Describer:
-            def view(**arguments: object) -> Json:
-                with review.viewing(wait) as screens:
-                    return describe(screens, **arguments) | {"status": _status(review)}
-
-            routes.add_url_rule(f"/api/{rule}", describe.__name__, view)
-            return describe
-
-        return register
-
-    def face(face_id: int, **more: object) -> Json:
-        return {"id": face_id, "file": printable(os.path.basename(review.path_of(face_id))), **more}
-
-    @routes.get("/api/status")
-    def status() -> Json:
-        if not review.revision:
-            step, done, total = review.step
+    @routes.get("/api/<name>")
+    @routes.get("/api/photos/<int:face>")
+    def screen(name: str = "photo", face: int = 0) -> Json:
+        if name == "status" and not review.revision:
             faces = review.newest_faces(FACES_DURING_SCAN)
-            return {
-                "status": {"scan": {"step": step, "done": done, "total": total, "faces": faces}}
-            }
-        with review.viewing(wait=False):
-            return {"status": _status(review)}
+            return {"status": {"scan": review.step._asdict() | {"faces": faces}}}
+        with review.viewing(wait=name not in QUICK_SCREENS):
+            return _describe_screen(review, name, face) | {"status": _describe_status(review)}
 
-    @screen("unnamed", wait=False)
-    def unnamed(screens: Screens, ignored: bool = False) -> Json:
-        found, total = screens.groups(_limit("limit"), ignored)
-        described = [each._asdict() | {"faces": list(map(face, each.faces))} for each in found]
-        return {"groups": described, "total": total}
-
-    @screen("ignored")
-    def ignored(screens: Screens) -> Json:
-        return unnamed(screens, ignored=True)
-
-    @screen("questions", wait=False)
-    def questions(screens: Screens) -> Json:
-        if not screens.questions:
-            screens = review.catch_up()  # the last answer may raise new ones
-        described = [
-            {
-                "person": each.person,
-                "settles": each.settles,
-                "examples": list(map(face, each.examples)),
-                "faces": [
-                    face(face_id, followers=count)
-                    for face_id, count in zip(each.faces, each.followers, strict=True)
-                ],
-            }
-            for each in screens.next_questions(_names_in_query("skip"))
-        ]
-        return {"questions": described}
-
-    @screen("people")
-    def people(screens: Screens) -> Json:
-        return {"people": [each._asdict() for each in screens.people]}
-
-    @screen("person")
-    def person(screens: Screens) -> Json:
-        name = _name_in_query()
-        if name not in screens.names:
-            return {"person": None}
-        guessed, confirmed = screens.faces_of(name)
-        return {
-            "person": {"name": name, "guessed": len(guessed), "confirmed": len(confirmed)},
-            "guessed": list(map(face, guessed[: _limit("guessed")])),
-            "confirmed": list(map(face, confirmed[: _limit("confirmed")])),
-        }
-
-    @screen("spelling")
-    def spelling(screens: Screens) -> Json:
-        return {"known": review.known_spelling(_name_in_query())}
-
-    @screen("photos/<int:face_id>")
-    def photo(screens: Screens, face_id: int) -> Json:
-        found = review.photo(face_id)
-        described = {
-            "path": printable(found.path),
-            "taken": found.taken and found.taken.isoformat(),
-            "time": found.time,
-            "faces": [each._asdict() for each in found.faces],
-        }
-        return {"photo": face(face_id, **found.size._asdict(), **described)}
+    @routes.post("/api/<action>")
+    def decide(action: str) -> Json:
+        match request.get_json():
+            case {"revision": int(revision), **decision}:
+                with review.deciding(revision):
+                    return {"done": _carry_out(review, action, decision)}
+        raise FacerecError("the request does not say which revision its screen showed")
 
     return routes
 
 
-def _status(review: Review) -> Json:
+def _describe_screen(review: Review, name: str, face: int) -> Json:
+    """Gather what one screen shows. Only the screen of a photo needs a `face`."""
     screens = review.screens
-    errors = [
-        printable(f"{path}: {why}") for path, why in islice(review.errors.items(), ERRORS_SENT)
-    ]
+
+    def describe(faces: list[int]) -> list[Json]:
+        return [{"id": n, "file": printable(os.path.basename(review.path_of(n)))} for n in faces]
+
+    match name:
+        case "status":
+            return {}
+        case "unnamed" | "ignored":
+            found, total = screens.groups(_limit("limit"), ignored=name == "ignored")
+            groups = [each._asdict() | {"faces": describe(each.faces)} for each in found]
+            return {"groups": groups, "total": total}
+        case "questions":
+            if not screens.questions:
+                review.catch_up()  # The last answer may raise new ones.
+            questions = [
+                each._asdict() | {"faces": describe(each.faces), "settles": each.settles}
+                for each in review.screens.next_questions(_names_in_query("skip"))
+            ]
+            return {"questions": questions}
+        case "people":
+            return {"people": [each._asdict() for each in screens.people]}
+        case "person":
+            if (person := _name_in_query()) not in screens.names:
+                return {"person": None}
+            guessed, confirmed = screens.faces_of(person)
+            return {
+                "person": {"name": person, "guessed": len(guessed), "confirmed": len(confirmed)},
+                "guessed": describe(guessed[: _limit("guessed")]),
+                "confirmed": describe(confirmed[: _limit("confirmed")]),
+            }
+        case "spelling":
+            return {"known": review.known_spelling(_name_in_query())}
+        case "photo":
+            photo = review.photo(face)
+            details = {
+                "path": printable(photo.path),
+                "taken": photo.taken and photo.taken.isoformat(),
+                "time": photo.time,
+                "faces": [each._asdict() for each in photo.faces],
+            }
+            return {"photo": describe([face])[0] | photo.size._asdict() | details}
+    abort(404, "there is no such screen")
+
+
+def _describe_status(review: Review) -> Json:
+    """Gather what the page's header shows. It is sent with every screen."""
+    errors = islice(review.errors.items(), ERRORS_SENT)
+    examples = [printable(f"{path}: {why}") for path, why in errors]
     return {
         "revision": review.revision,
-        "progress": screens.progress._asdict() | {"photos": review.file_count},
-        "names": screens.names,
+        "progress": review.screens.progress._asdict() | {"photos": review.file_count},
+        "names": review.screens.names,
         "undo": review.last_decision,
-        "unreadable": {"count": len(review.errors), "examples": errors},
+        "unreadable": {"count": len(review.errors), "examples": examples},
     }
 
 
-def _decisions(review: Review) -> Blueprint:
-    """Route the decisions. Each is a JSON object, with the revision that the screen showed."""
-    routes = Blueprint("decisions", __name__)
-    actions: dict[str, Callable[[], str]] = {
-        "name": lambda: review.name(*map(_answer, _field("answers", list))),
-        "ignore": lambda: review.ignore(_faces("faces")),
-        "clear": lambda: review.clear(_faces("faces")),
-        "mark": lambda: review.mark(_field("face", int), _box(), _field("person", str, type(None))),
-        "rename": lambda: review.rename(
-            _field("person", str), _field("to", str), _field("merge", bool)
-        ),
-        "remove": lambda: review.remove(_field("person", str)),
-        "undo": review.undo,
-    }
-
-    @routes.post(f"/api/<any({', '.join(actions)}):action>")
-    def decide(action: str) -> Json:
-        with review.deciding(_field("revision", int)):
-            return {"done": actions[action]()}
-
-    return routes
-
-
-def _field(name: str, *types: type, of: object = None) -> Any:
-    """Take a value of one of these types from an object, by default the request's body."""
-    fields = request.get_json() if of is None else of
-    if not isinstance(fields, dict) or type(fields.get(name)) not in types:
-        raise FacerecError(f"the request has no valid '{name}'")
-    return fields.get(name)
+def _carry_out(review: Review, action: str, decision: dict[Any, Any]) -> str:
+    """Store a decision that has the fields which its action needs, and say what was done."""
+    match action, decision:
+        case "name", {"answers": list(answers)}:
+            return review.name(*map(_read_answer, answers))
+        case "ignore" | "clear", {"faces": list(faces)}:
+            return review.ignore(faces) if action == "ignore" else review.clear(faces)
+        case "mark", {
+            "face": face,
+            "box": [int(x), int(y), int(w), int(h)],
+            "person": str() | None,
+        }:
+            return review.mark(face, (x, y, w, h), decision["person"])
+        case "rename", {"person": str(person), "to": str(to), "merge": bool(merge)}:
+            return review.rename(person, to, merge)
+        case "remove", {"person": str(person)}:
+            return review.remove(person)
+        case "undo", _:
+            return review.undo()
+    raise FacerecError("the request is not a valid decision")
 
 
-def _faces(name: str, of: object = None) -> list[int]:
-    faces = _field(name, list, type(None), of=of) or []
-    if any(type(face) is not int for face in faces):
-        raise FacerecError(f"the request's '{name}' must be a list of faces' ids")
-    return faces
-
-
-def _answer(fields: object) -> Answer:
-    return Answer(
-        _field("person", str, of=fields), _faces("faces", fields), _faces("others", fields)
-    )
-
-
-def _box() -> tuple[int, int, int, int]:
-    match _field("box", list):
-        case [int(x), int(y), int(width), int(height)]:
-            return x, y, width, height
-    raise FacerecError("the request's 'box' must be four whole numbers")
+def _read_answer(fields: object) -> Answer:
+    """Check one answer of a request, which may leave out either of its lists of faces."""
+    match {"faces": [], "others": []} | fields if isinstance(fields, dict) else None:
+        case {"person": str(person), "faces": list(faces), "others": list(others)}:
+            return Answer(person, faces, others)
+    raise FacerecError("an answer needs a person, and lists of faces")
 
 
 def _limit(name: str) -> int:
+    """Read from the query how many groups or faces to send."""
     return min(max(request.args.get(name, 1, int), 1), MOST_SHOWN)
 
 
@@ -283,4 +232,5 @@ def _names_in_query(parameter: str) -> list[str]:
 
 
 def _name_in_query() -> str:
+    """Read the one name that the query gives."""
     return next(iter(_names_in_query("name")), "")

@@ -19,8 +19,8 @@ from werkzeug.wsgi import ClosingIterator
 from ..core.errors import BusyError, FacerecError, NotFoundError
 
 MAX_BODY_BYTES = 32 * 2**20
-MAX_REQUESTS = 128  # that are running or waiting; any more are refused
-SPARE_THREADS = 4  # to refuse them with
+MAX_REQUESTS = 128  # This many may be running or waiting, and any more are refused.
+SPARE_THREADS = 4  # These threads stay free to send the refusals.
 MAX_CONNECTIONS = 400  # Windows can watch at most 512 sockets
 STOP_SECONDS = 10  # how long a stop waits for the requests that were accepted
 

@@ -9,7 +9,7 @@ import sqlite3
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple, Self, cast
@@ -19,6 +19,7 @@ import numpy as np
 from ..arrays import Size
 from ..errors import BusyError, FacerecError, NotFoundError, UnreadableError, counted, not_enrolled
 from ..gallery import people
+from ..gallery.disks import signature
 from ..gallery.labelling import CLEAR, Decision, write_labels
 from ..gallery.ranking import LabelLookup
 from ..inputs import arguments
@@ -45,9 +46,8 @@ MOST_FACES_AT_ONCE = 2000  # in one decision
 LONGEST_NAME = 200  # characters
 LARGE_LIBRARY = 10_000  # faces; naming more of them would delay the next screen
 SMALLEST_MARK = 4  # pixels
+LONGEST_SIDE = 2000  # pixels, of a photo that is shown
 BUSY_SECONDS = 3.0  # how long a decision waits for another command to finish writing
-
-LONGEST_SIDE = 2000  # pixels
 
 
 class StaleError(FacerecError):
@@ -94,17 +94,14 @@ type _Verdict = tuple[int, str, str | None]  # the face, what is said of it, and
 
 
 class _Undo(NamedTuple):
+    """A decision in words, and the function that takes it back."""
+
     description: str
     run: Callable[[], object]
 
 
 class _StoppedError(Exception):
     """The review was closed during its scan."""
-
-
-def default_index(model: arguments.Path) -> str:
-    """Name the index that a review keeps beside a model if it is given none."""
-    return os.fspath(model) + ".index"
 
 
 class Review:
@@ -135,35 +132,34 @@ class Review:
                 "its disk"
             )
         self.model, self._notify = os.fspath(model), notify
-        self.index = default_index(model) if index is None else os.fspath(index)
+        self.index = f"{self.model}.index" if index is None else os.fspath(index)
         self.step = Step("Looking for new photos")
         self.errors: dict[str, str] = {}  # why each unreadable file is left out
-        self.file_count = 0  # of those that were read
+        self.file_count = 0  # how many photos and videos were read
         self.revision = 0  # grows with every change to the model, and is 0 until the scan ends
         self._lock, self._is_closed = threading.RLock(), False
         self._undos: list[_Undo] = []
-        self._model_state: object = None
-        self._coming: Future[Screens] | None = None
+        self._rows: dict[int, int] = {}  # each face's row in the collection, by its id
+        self._model_signature = ""  # empty while there is no model
+        self._next_screens: Future[Screens] | None = None
         self._workers, self._opened = Workers(jobs, self._report_progress), ExitStack()
         self._library = self._open_library()
         self._background = ThreadPoolExecutor(1)
         self._last_old_face = self._library.index.run("SELECT max(id) FROM faces")[0][0] or 0
 
     def _open_library(self) -> Library:
+        """Open the index with the model as it is now, until the review is closed."""
         library = Library(self.model, self.index, workers=self._workers, notify=self._notify)
         return self._opened.enter_context(library)
 
     def scan(self) -> None:
         """Read the new photos, then group and name all the faces. `close` cuts it short."""
-        with self._lock:
-            try:
+        with self._lock, suppress(_StoppedError):
+            if not self._is_closed:
                 self._scan()
-            except _StoppedError:
-                return
 
     def _scan(self) -> None:
-        if self._is_closed:
-            raise _StoppedError
+        """Bring the index up to date, choose the faces to review, and name them."""
         scan = self._library.scan(self._sources)
         self.step = Step("Grouping faces")
         self._collection = collection = self._library.regroup()
@@ -183,6 +179,7 @@ class Review:
     def _report_progress[T](
         self, results: Iterable[T], title: str, total: int | None
     ) -> Iterator[T]:
+        """Pass on the results of a long step, keeping `step` current, until the review closes."""
         for done, result in enumerate(results, 1):
             if self._is_closed:
                 raise _StoppedError
@@ -195,51 +192,59 @@ class Review:
         return [face for (face,) in self._library.index.run(sql, self._last_old_face, count)]
 
     def _read_model(self) -> None:
-        state = _file_state(self.model)  # first, so that a write during the reading is noticed
+        """Make the screens anew after a change to the model."""
+        self.catch_up()
+        state = signature(self.model)  # It comes first, so that a write meanwhile is noticed.
         self._name_faces()
-        self._model_state = state
+        self._model_signature = state
         self.revision += 1
 
     def _name_faces(self) -> None:
+        """Make the screens, and scan again if the model now needs other embeddings."""
         try:
             self.screens = self._make_screens()
         except FacerecError:
             searcher = self._library.searcher
             if not searcher or self._collection.was_found_by(searcher.extractor):
                 raise
-            # The model now compares faces in another way, as when its labels show them to be crops.
+            # This happens when the labels show the library to consist of aligned crops.
             self._library = self._open_library()
             self._scan()
 
     def _make_screens(self) -> Screens:
-        named, everyone = self._library.name_faces(), list[str]()
-        if not is_blank(self.model):
-            with closing(ModelStore.for_reading(self.model)) as store:
-                everyone = list(store.names().values())
-        return Screens(named, self._reviewed, everyone)
+        """Name every face with the model as it is now."""
+        named = self._library.name_faces()
+        return Screens(named, self._reviewed, list(self._read_labels().names.values()))
 
-    def catch_up(self) -> Screens:
-        """Wait for the naming that runs behind the last decision, and return its screens."""
-        coming, self._coming = self._coming, None
-        if coming and coming.exception():
-            self._name_faces()  # here the fault is either mended or reported
-        elif coming:
-            self.screens = coming.result()
-        return self.screens
+    def _read_labels(self) -> LabelLookup:
+        """Return the model's labels. A model with no face to compare has no searcher to ask."""
+        if searcher := self._library.searcher:
+            return searcher.labels
+        if is_blank(self.model):
+            return LabelLookup()
+        with closing(ModelStore.for_reading(self.model)) as store:
+            return LabelLookup(store)
+
+    def catch_up(self) -> None:
+        """Wait for the naming that runs behind the last decision, and take up its screens."""
+        future, self._next_screens = self._next_screens, None
+        if future and future.exception():
+            self._name_faces()  # On this thread, the fault is either mended or reported.
+        elif future:
+            self.screens = future.result()
 
     def _follow_model(self) -> None:
-        """Take up what other programs have written. An undo could then undo their work."""
-        state = _file_state(self.model)
-        if state is None and self._model_state is not None:
+        """Read the model again if another program wrote it, and forget the undos, now unsafe."""
+        state = signature(self.model)
+        if self._model_signature and not state:
             raise NotFoundError(f"{self.model} is missing; put it back, or mount its disk")
-        if state != self._model_state and not _is_locked(self.model, 0):
-            self.catch_up()
+        if state != self._model_signature and not _is_locked(self.model, 0):
             self._undos.clear()
             self._read_model()
 
     @contextmanager
     def viewing(self, wait: bool = True) -> Iterator[Screens]:
-        """Hold the review still, with the model as it is now.
+        """Lock the review, and yield its screens for the model as it is now.
 
         In a large library, the faces are named anew only after a decision has returned. Without
         `wait`, the screens may be the earlier ones, less the groups that were just answered.
@@ -247,14 +252,14 @@ class Review:
         if not self.revision:
             raise BusyError("the photos are still being read; try again when that is done")
         with self._lock:
-            if wait or (self._coming and self._coming.done()):
+            if wait or (self._next_screens and self._next_screens.done()):
                 self.catch_up()
             self._follow_model()
             yield self.screens
 
     @contextmanager
     def deciding(self, revision: int) -> Iterator[None]:
-        """Hold the review for a decision that was made on the screens of this revision."""
+        """Lock the review for a decision, unless the model has changed since this revision."""
         with self.viewing():
             if _is_locked(self.model, BUSY_SECONDS):
                 raise BusyError(
@@ -270,7 +275,10 @@ class Review:
             yield
 
     def _row(self, face: int) -> int:
-        if not self.revision or face not in self._rows:
+        """Return a face's row in the collection. The id may come unchecked from a request."""
+        if type(face) is not int:
+            raise FacerecError("a face is given by its id, which is a whole number")
+        if face not in self._rows:
             raise NotFoundError(f"there is no face {face} in these photos")
         return self._rows[face]
 
@@ -280,18 +288,30 @@ class Review:
 
     def thumbnail(self, face: int) -> bytes:
         """Return a face as a JPEG or PNG. It comes from the index, so needs no photo."""
-        is_new = not self.revision and self._last_old_face < face <= max(
-            self.newest_faces(1) or [0]
-        )
-        if not is_new:
-            self._row(face)
+        if self.revision or not self._last_old_face < face <= max(self.newest_faces(1), default=0):
+            self._row(face)  # Only during the scan is a face shown that has no row.
         return FaceTables(self._library.index).thumbnail(face)
 
     def picture(self, face: int) -> bytes:
-        """Return the whole picture around a face as a JPEG."""
-        return render_picture(self.path_of(face), self._detections(face).picture)
+        """Return the picture around a face as an upright JPEG, if its file still holds it."""
+        path, indexed = self.path_of(face), self._detections(face).picture
+        if not os.path.isfile(path):
+            has_folder = os.path.isdir(os.path.dirname(path))
+            cause = (
+                ": it was moved or deleted" if has_folder else " with its folder; mount its disk"
+            )
+            raise NotFoundError(f"{path} is missing{cause}. Its faces can still be named.")
+        try:
+            found = _read_picture(path, indexed)
+            if not found or (found.pixel_hash, found.size) != (indexed.pixel_hash, indexed.size):
+                raise UnreadableError("it has changed since it was read; start the review again")
+            pixels = found.view(min(1.0, LONGEST_SIDE / max(found.size)))
+        except UnreadableError as error:
+            raise UnreadableError(f"{path}: {error}") from None
+        return Thumbnail.encode(pixels, ".jpg").content
 
     def _detections(self, face: int) -> Detections:
+        """Read from the index all the faces of the picture that this face is in."""
         return self._library.face(self._collection, self._row(face))[0]
 
     def photo(self, face: int) -> Photo:
@@ -304,20 +324,11 @@ class Review:
             state, person = self.screens.state_of(row)
             is_labelled = row in self.screens.named.rulings
             faces.append(FaceInPhoto(each.stored_id, each.box, state, person, is_labelled))
-        searcher = self._library.searcher
-        labels = searcher.labels if searcher else self._labels_without_people()
         page = Extracted(picture.size, detected, detections=detections)
-        for origin, ruling in labels.of_page(page)[1]:
+        for origin, ruling in self._read_labels().of_page(page)[1]:
             faces.append(FaceInPhoto(None, origin.box, "confirmed", ruling.person, True))
         faces.sort(key=lambda each: each.box)
         return Photo(path, picture.size, date_taken(path), picture.time, faces)
-
-    def _labels_without_people(self) -> LabelLookup:
-        """Read the labels of a model that has no face to compare, and so has no searcher."""
-        if is_blank(self.model):
-            return LabelLookup()
-        with closing(ModelStore.for_reading(self.model)) as store:
-            return LabelLookup(store)
 
     def known_spelling(self, name: str) -> str | None:
         """Return the known name that this one means, apart from case, accents and spacing."""
@@ -375,8 +386,10 @@ class Review:
         return description
 
     def _label(self, verdicts: list[_Verdict], description: str) -> str:
+        """Store labels as one decision. A large library is then named in the background."""
         if not 0 < len(verdicts) <= MOST_FACES_AT_ONCE:
             raise FacerecError(f"a decision takes from 1 to {MOST_FACES_AT_ONCE:,} faces")
+        self.catch_up()
         decisions = []
         for face, verdict, person in verdicts:
             detections, sample = self._library.face(self._collection, self._row(face))
@@ -387,13 +400,13 @@ class Review:
         else:
             rows = [self._row(face) for face, _, _ in verdicts]
             self.screens.set_aside(rows, [person for _, _, person in verdicts if person])
-            self._model_state = _file_state(self.model)
+            self._model_signature = signature(self.model)
             self.revision += 1
-            self._coming = self._background.submit(self._make_screens)
+            self._next_screens = self._background.submit(self._make_screens)
         return description
 
     def _write(self, decisions: list[Decision], description: str) -> None:
-        self.catch_up()
+        """Write labels to the model, and remember how to undo them."""
         written = write_labels(self.model, decisions)
         self._undos.append(_Undo(description, lambda: write_labels(self.model, written.undo)))
         for note in written.notes:
@@ -401,7 +414,6 @@ class Review:
 
     def rename(self, person: str, to: str, merge: bool = False) -> str:
         """Give a person a new name, or with `merge` join them to the person who has it."""
-        self.catch_up()
         if person not in self.screens.names:
             raise not_enrolled(person, self.screens.names, self.model)
         to = _checked_name(to)
@@ -416,7 +428,6 @@ class Review:
 
     def remove(self, person: str) -> str:
         """Erase a person from the model. Neither this nor anything before it can be undone."""
-        self.catch_up()
         for note in people.remove(self.model, person):
             self._notify(note)
         self._undos.clear()
@@ -432,7 +443,6 @@ class Review:
         """Take back the last decision that still stands."""
         if not self._undos:
             raise FacerecError("there is nothing to undo")
-        self.catch_up()
         self._undos[-1].run()
         undone = self._undos.pop()
         self._read_model()
@@ -454,18 +464,10 @@ class Review:
 
 
 def _checked_name(name: str) -> str:
+    """Return a name as the model stores it, or refuse one that is empty or too long."""
     if len(name) > LONGEST_NAME:
         raise FacerecError(f"a name can have at most {LONGEST_NAME} characters")
     return clean_name(name)
-
-
-def _file_state(path: str) -> object:
-    """Return a value that changes whenever the file does, or None if there is no file."""
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def _is_locked(model: str, seconds: float) -> bool:
@@ -479,29 +481,11 @@ def _is_locked(model: str, seconds: float) -> bool:
     return False
 
 
-def render_picture(path: str, indexed: PictureId) -> bytes:
-    """Return a picture as an upright JPEG for a screen, if its file still holds the same pixels."""
-    if not os.path.isfile(path):
-        is_disk_there = os.path.isdir(os.path.dirname(path))
-        cause = ": it was moved or deleted" if is_disk_there else " with its folder; mount its disk"
-        raise NotFoundError(f"{path} is missing{cause}. Its faces can still be named.")
-    try:
-        picture = _read_page(path, indexed) if indexed.time is None else _read_frame(path, indexed)
-        if not picture or (picture.pixel_hash, picture.size) != (indexed.pixel_hash, indexed.size):
-            raise UnreadableError("it has changed since it was read; start the review again")
-        pixels = picture.view(min(1.0, LONGEST_SIDE / max(picture.size)))
-    except UnreadableError as error:
-        raise UnreadableError(f"{path}: {error}") from None
-    return Thumbnail.encode(pixels, ".jpg").content
-
-
-def _read_page(path: str, indexed: PictureId) -> Picture | None:
-    found = pages(Source(path).read())
-    return Picture(found[indexed.page - 1]) if indexed.page <= len(found) else None
-
-
-def _read_frame(path: str, indexed: PictureId) -> Picture | None:
-    """Sample the video as the scan did, up to the frame that is wanted."""
+def _read_picture(path: str, indexed: PictureId) -> Picture | None:
+    """Decode one page of an image, or sample a video as the scan did up to the frame wanted."""
+    if indexed.time is None:
+        found = pages(Source(path).read())
+        return Picture(found[indexed.page - 1]) if indexed.page <= len(found) else None
     frames = cast(Generator[Frame], sampled_frames(Source(path, video=True), FILE_INTERVAL))
     with closing(frames):
-        return next((each.picture() for each in frames if each.time >= (indexed.time or 0)), None)
+        return next((each.picture() for each in frames if each.time >= indexed.time), None)

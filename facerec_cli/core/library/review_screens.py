@@ -15,7 +15,7 @@ from ..arrays import Array
 from .named_faces import NamedFaces
 from .naming import NOBODY, Obstacle
 
-SAMPLE_SIZE = 12  # faces that stand for a group
+SAMPLE_SIZE = 12  # the most faces that are shown of a group
 SAMPLED_FROM = 2000  # the most faces of a group that are compared to choose its sample
 FACES_ON_SCREEN, QUESTIONS_ON_SCREEN = 24, 6
 EXAMPLES = 3  # known faces beside a question
@@ -29,7 +29,7 @@ class Progress(NamedTuple):
     named: int
     unnamed: int
     ignored: int
-    groups: int  # that are unnamed
+    groups: int  # the unnamed groups
     questions: int
 
 
@@ -68,14 +68,14 @@ class Screens:
     """The screens of a review, for one state of the model.
 
     `rows` are the faces of the collection that are in the photos under review, the most
-    typical of their groups first. `others` are the people whom the naming does not know.
+    typical of their groups first. `everyone` also has the people with no face to compare.
     """
 
-    def __init__(self, named: NamedFaces, rows: Array, others: list[str]) -> None:
+    def __init__(self, named: NamedFaces, rows: Array, everyone: list[str]) -> None:
         self.named, self._naming = named, named.naming
         self._ids = named.collection.table.stored_ids
         self._vectors = named.collection.faces.vectors
-        self.names = [*named.names, *sorted(set(others) - set(named.names))]
+        self.names = [*named.names, *sorted(set(everyone) - set(named.names))]
 
         count, naming = len(self._ids), named.naming
         self._is_confirmed, self._is_ignored = np.zeros((2, count), bool)

@@ -62,7 +62,7 @@ function showUnreadable({ count, examples }) {
 }
 
 /** Show how far the scan is. Its elements are kept, so that nothing flickers. */
-function showScan({ step, done, total, faces }) {
+function showScan({ title: step, done, total, faces }) {
   if (!main.querySelector(".scan")) {
     const parts = [element("progress"), element("p.tally"), element("div.found")];
     const hint = "Each photo is read only once. You can stop at any time, and go on later.";

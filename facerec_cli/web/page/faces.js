@@ -11,9 +11,10 @@ export function thumbnail(id) {
  * Make a grid that is one stop for the Tab key.
  *
  * `picked` is the set of the ids of the picked faces, which outlives the grid. `picking` says what
- * picking means to a screen reader, and `crossesOut` draws it as a rejection.
+ * picking means to a screen reader, and `crossesOut` draws it as a rejection. `followers` counts,
+ * for each face, the others that an answer about it settles.
  */
-export function faceGrid(faces, { label, picking, picked, crossesOut, onchange, onenter }) {
+export function faceGrid(faces, { label, picking, picked, crossesOut, followers = [], onchange, onenter }) {
   let lastPicked = null;
 
   function pick(position, isRange) {
@@ -64,11 +65,11 @@ export function faceGrid(faces, { label, picking, picked, crossesOut, onchange, 
       "div.face",
       { "data-face": face.id },
       toggles[position],
-      face.followers > 0 &&
+      followers[position] > 0 &&
         element(
           "span.badge",
-          { title: `${counted(face.followers, "similar face")} will follow this one` },
-          `+${face.followers.toLocaleString("en")}`,
+          { title: `${counted(followers[position], "similar face")} will follow this one` },
+          `+${followers[position].toLocaleString("en")}`,
         ),
       button("", () => showPhoto(face.id), ".expand", {
         tabindex: -1,

@@ -60,7 +60,7 @@ export function questionsScreen() {
       else confirm.textContent = `Confirm ${right}, reject ${others}`;
     }
 
-    function card({ person, faces, examples }) {
+    function card({ person, faces, followers, examples }) {
       const opening = faces.length > 1 ? "Are these " : "Is this ";
       const made = element(
         "section.card.question",
@@ -68,13 +68,14 @@ export function questionsScreen() {
         element(
           "div.title",
           {},
-          examples.map((face) => thumbnail(face.id)),
+          examples.map(thumbnail),
           element("h2", {}, opening, element("bdi", {}, person), "?"),
         ),
         faceGrid(faces, {
           label: `${opening}${person}?`,
           picking: `Not ${person}`,
           picked: wrong,
+          followers,
           crossesOut: true,
           onchange,
           onenter,
