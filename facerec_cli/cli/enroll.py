@@ -12,7 +12,7 @@ from ..report.text import printable
 from . import options
 from .output import print_line
 from .terminal import note, print_error, with_options
-lazy from ..core.gallery.summary import Enrolment
+lazy from ..core.gallery.enrolment import Enrolment
 
 
 @click.command("enroll", short_help="Make or update a model from folders of photos.")

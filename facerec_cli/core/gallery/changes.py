@@ -1,37 +1,47 @@
-"""Compare the photos that were asked for with the model's labels, and work out what changes.
+"""Bring a model's labels in line with the photos that `enroll` was given.
 
-A label is dropped only when its photo turns up elsewhere, when its folder has another photo in its
-place, when its tag is withdrawn, or when it is pruned. Otherwise it is kept.
+Each of those photos gets its labels, unless it has them already. Any other label is kept, except
+when its photo has moved, its folder has another photo in its place, its tag is withdrawn, or it is
+pruned. A label that the user gave follows a moved photo.
 """
 
 import hashlib
 import os
 from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cache
-from typing import NamedTuple
 
 from ..errors import UnreadableError
-from ..files import digest
+from ..files import digest, file_id, is_gone, is_under, mount_point
+from ..inputs.folders import listing
 from ..inputs.images import Picture, Source
-from ..storage.labels import FOLDER, IS, IS_NOT, TAG, USER, Label, Labels, NewLabel
+from ..inputs.labels import enrolled_spelling
+from ..storage.labels import FOLDER, IS, IS_NOT, TAG, USER, Label, Labels
 from ..storage.model import ModelStore
 from ..vision.extractor import FaceExtractor
-from .disks import Disks, file_id, is_absent, is_gone, is_under, signature
 from .folder_names import FolderNames
+from .labelling import add_user_label
 from .photos import PhotoReader
 from .request import Entry, Request
 
 
-class Pending(NamedTuple):
-    """An entry whose photo must be read."""
+@dataclass(eq=False)
+class ListedPhoto:
+    """One entry of a request, and what the model knows of it."""
 
     entry: Entry
-    person: str
-    earlier: list[Label]  # that the same entry gave before, and that its new labels replace
+    person: str  # whom its name means; empty if that person was removed
+    earlier: list[Label]  # the stored labels that the same photo gave for that person
+    is_pending: bool  # it must be read, because those labels are missing or out of date
+    added: list[Label] = field(default_factory=list)  # the labels that then replace them
 
 
-class Plan:
-    """Sorts a request's entries into the unchanged, the pending, and those of removed people."""
+class Changes:
+    """Compares a request with a model. When the pending photos are read, it changes the labels.
+
+    `judge` compares faces where a folder's name is in doubt. With `read_all`, no label is current.
+    """
 
     def __init__(
         self,
@@ -39,96 +49,239 @@ class Plan:
         labels: Labels,
         request: Request,
         reader: PhotoReader,
-        extractor: FaceExtractor,
+        judge: FaceExtractor,
         read_all: bool,
     ) -> None:
-        self.request, self.reader, self.disks, self.names = request, reader, Disks(), store.names()
-        stored = [label for label in labels.all() if label.verdict == IS]
-        if not self.names.keys() >= {label.person for label in stored}:
+        self._store, self._labels, self._request, self._reader = store, labels, request, reader
+        self.names = store.names()
+        self.person = request.person and enrolled_spelling(request.person, self.names.values())
+        self.counts = Counter[str]()  # moved, withdrawn, pruned, missing and unmounted
+        self.known = _respell_paths([x for x in labels.all() if x.verdict == IS], request)
+        if not self.names.keys() >= {label.person for label in self.known}:
+            store.refuse_if_changed()
             raise store.damaged("a label has no person")
-        self.known = _respell_paths(stored, request)
-        # Labels whose photo has a new path, signature or given name, by id.
-        self.relocated = {x.id: x for x in self.known if x is not labels.by_id[x.id]}
-        self.pending: list[Pending] = []
-        self.unchanged: list[tuple[Entry, Label]] = []
-        self.kept_out: dict[str, list[Entry]] = {}  # by name
-
         self._by_path = defaultdict[str, list[Label]](list)
         for label in self.known:
             self._by_path[label.path].append(label)
-        self._signature, self._digest = cache(signature), cache(digest)
-        self._hash_content = cache(lambda content: hashlib.sha256(content).digest())
-        self.folder_names = FolderNames(
-            store, labels, request.source, reader, extractor, self.file_hash
-        )
+        self._file_hash, self._is_empty = cache(self._hash_file), cache(_is_empty)
+        self._folder_names = FolderNames(store, labels, reader, judge, self._file_hash)
+
         folders = defaultdict(list)
         for entry in request.entries:
             folders[entry.gallery if request.source == FOLDER else "", entry.name].append(entry)
+        self.photos: list[ListedPhoto] = []
         for (_, name), entries in folders.items():
-            if (person := self.folder_names.resolve(name, entries)) is None:
-                self.kept_out.setdefault(name, []).extend(entries)
-                continue
-            for entry in entries:
-                self._compare(entry, person, read_all)
+            if self.person:
+                self._folder_names.readmit(self.person, entries)
+            person = self.person or self._folder_names.resolve(name, entries)
+            self.photos += [self._compare(entry, person, read_all) for entry in entries]
 
-    def file_hash(self, entry: Entry) -> bytes | None:
+    def _hash_file(self, entry: Entry) -> bytes | None:
         """Hash an entry's file. The model has the answer for one that has not been touched."""
         if entry.source.content is not None:
-            return self._hash_content(entry.source.content)
-        now, labels = self._signature(entry.path), self._by_path.get(entry.path, ())
-        known = (label.file_hash for label in reversed(labels) if now and label.signature == now)
-        return next(known, None) or self._digest(entry.path)
+            return hashlib.sha256(entry.source.content).digest()
+        for label in reversed(self._by_path.get(entry.path, ())):
+            if entry.signature and label.signature == entry.signature:
+                return label.file_hash
+        return digest(entry.path)
 
-    def at_entry(self, label: Label, entry: Entry) -> Label:
-        """Return the label with the path, gallery, disk and signature of this entry's file."""
-        mount = self.disks.mount_of(os.path.dirname(entry.path))
-        now = self._signature(entry.path)
-        return label._replace(path=entry.path, gallery=entry.gallery, mount=mount, signature=now)
-
-    def _compare(self, entry: Entry, person: str, read_all: bool) -> None:
-        """File one entry as unchanged if its labels are still current, and otherwise as pending."""
-        request = self.request
+    def _compare(self, entry: Entry, person: str, read_all: bool) -> ListedPhoto:
+        """Find the labels that an entry gave before, and tell whether they are still current."""
+        request = self._request
         earlier = [
             label
             for label in self._by_path.get(entry.path, ())
             if (label.source, self.names[label.person]) == (request.source, person)
             and (not entry.tags or label.given_name == entry.name)
-            and label.file_hash == self.file_hash(entry)
+            and label.file_hash == self._file_hash(entry)
         ]
-        tag_signature = entry.tags.signature if entry.tags else ""
         is_stale = any(
-            x.signature is None or x.tag_signature != tag_signature or request.force > x.forced
-            for x in earlier
+            label.signature is None
+            or label.tag_signature != entry.tag_signature
+            or (request.force and not label.forced)
+            for label in earlier
         )
-        if not earlier or is_stale or read_all or request.face is not None:
-            self.pending.append(Pending(entry, person, earlier))
-            return
-        for label in earlier:
-            now = self.at_entry(label, entry)._replace(given_name=entry.name)
-            self.unchanged.append((entry, now))
-            if now != label:
-                self.relocated[label.id] = now
+        is_pending = not earlier or is_stale or read_all or request.face is not None
+        return ListedPhoto(entry, person, earlier, bool(person) and is_pending)
 
-    def new_labels(self, pending: Pending) -> list[NewLabel]:
-        """Complete the labels of a pending photo that has been read, except for their person."""
-        entry, request, completed = pending.entry, self.request, []
-        tag_signature = entry.tags.signature if entry.tags else ""
-        forced = request.force or any(label.forced for label in pending.earlier)
-        for new in self.reader.labels(entry):
-            label = self.at_entry(new.label, entry)._replace(
-                source=request.source,
-                given_name=entry.name,
-                tag_signature=tag_signature,
-                forced=forced,
-            )
-            completed.append(new._replace(label=label))
-        return completed
+    @property
+    def pending(self) -> list[Entry]:
+        """List the entries whose photos must be read."""
+        return [photo.entry for photo in self.photos if photo.is_pending]
 
     def photo_counts(self) -> list[int]:
         """Count the most photos that each person can have once the pending ones are in."""
         photos = {(self.names[x.person], x.path or x.id) for x in self.known if not x.skipped}
-        photos |= {(p.person, p.entry.path or p.entry.source.path) for p in self.pending}
+        photos |= {
+            (p.person, p.entry.path or p.entry.source.path) for p in self.photos if p.is_pending
+        }
         return list(Counter(person for person, _ in photos).values())
+
+    def update_stored_labels(self) -> None:
+        """Follow the photos that have moved, and drop the labels that are out of date."""
+        for name, removals in self._folder_names.readmitted:
+            self._folder_names.removals.readmit(name, removals)
+        read = [p for p in self.photos if p.is_pending and self._reader.labels(p.entry)]
+        for photo in self.photos:
+            for label in () if photo.is_pending else photo.earlier:
+                self._relocate(label, photo.entry, self.person or photo.entry.name)
+        self._follow_renamed_folders(self._trace_unlisted_labels(read))
+        for photo in read:
+            # Naming a photo again, without saying which face, leaves an earlier choice as it is.
+            is_vague = not self._reader.labels(photo.entry)[0].label.pointed
+            for label in photo.earlier:
+                if label.id in self._labels and not (
+                    is_vague and label.source == USER and label.pointed
+                ):
+                    self._labels.drop(label)
+
+    def add_new_labels(self) -> None:
+        """Store the labels of the photos that have been read."""
+        read = [p for p in self.photos if p.is_pending and self._reader.labels(p.entry)]
+        for photo in self._reader.workers.progress(read, "Storing", len(read)):
+            self._add_labels(photo)
+
+    def _relocate(self, label: Label, entry: Entry, given_name: str) -> None:
+        """Note in a stored label that its photo is now this entry's file."""
+        stored = self._labels[label.id]
+        self._labels.update(_located_at(stored, entry)._replace(given_name=given_name))
+
+    def _add_labels(self, photo: ListedPhoto) -> None:
+        """Store the labels of a photo that has been read."""
+        person = self._store.find_or_add_person(photo.person)
+        for new in self._reader.labels(photo.entry):
+            label = _located_at(new.label, photo.entry)._replace(
+                person=person,
+                source=self._request.source,
+                given_name=self.person or photo.entry.name,
+                tag_signature=photo.entry.tag_signature,
+                forced=self._request.force or any(old.forced for old in photo.earlier),
+            )
+            if label.source == USER:
+                label, replaced = add_user_label(self._labels, new._replace(label=label))
+                self.counts["moved"] += sum(old.person != person for old in replaced)
+            else:
+                label = self._labels.add(new._replace(label=label))
+            photo.added.append(label)
+
+    def _trace_unlisted_labels(self, read: Sequence[ListedPhoto]) -> dict[Label, ListedPhoto]:
+        """Deal with each stored label that no listed photo gave. Return those that have moved."""
+        arrivals = self._find_arrivals(read)
+        moved_galleries = self._find_moved_galleries(arrivals)
+        read_at = {photo.entry.path: photo for photo in read}
+        unreadable = {entry.path for entry in self.pending} - read_at.keys()
+        listed = {label.id for photo in self.photos for label in photo.earlier}
+        request, moves = self._request, {}
+        for label in self.known:
+            name = self.names[label.person]
+            if label.id in listed or not label.path or label.path in unreadable:
+                continue
+            if (label.source == TAG) != (request.source == TAG) or self.person not in (None, name):
+                continue
+            if (tags := request.tags.get(label.path)) is not None:
+                if tags or _can_be_decoded(label.path):
+                    self._labels.drop(label)
+                    self.counts["withdrawn"] += label.given_name not in tags.names
+            elif to := self._trace(
+                label, read_at.get(label.path), arrivals.get(label.id, []), moved_galleries
+            ):
+                moves[label] = to
+                if label.source == USER:
+                    self._relocate(label, to.entry, label.given_name)
+                elif (label.path, name) == (to.entry.path, to.person):
+                    to.earlier.append(label)  # only the photo's metadata was edited
+                else:
+                    self._labels.drop(label)
+                    self.counts["moved"] += 1
+        return moves
+
+    def _trace(
+        self,
+        label: Label,
+        here: ListedPhoto | None,
+        arrivals: list[ListedPhoto],
+        moved_galleries: set[str],
+    ) -> ListedPhoto | None:
+        """Return where a label's photo has moved. If it was replaced or pruned, drop the label.
+
+        `here` is the photo that was read at the label's path, and `arrivals` show its picture.
+        """
+        request, name = self._request, self.names[label.person]
+        may_move = request.source in (label.source, FOLDER)
+        if here in arrivals:
+            return here if may_move else None
+        root = next((root for root in request.roots if is_under(label.path, root)), None)
+        if not ((root or arrivals) and label.has_lost_its_file()):
+            return None
+        if root and root != label.path:
+            label = label._replace(gallery=label.gallery or root)
+        unmounted = is_gone(label.path) and any(map(self._is_empty, _possible_mounts(label)))
+        if arrivals and may_move and (not unmounted or _gallery_of(label) in moved_galleries):
+            return next((photo for photo in arrivals if photo.person == name), arrivals[0])
+        # A file that was named by itself may be a camera's snapshot, so it replaces nothing.
+        if here and here.entry.gallery and here.person == name:
+            self._labels.drop(label)
+        elif root and request.prune and not unmounted:
+            self._labels.drop(label)
+            self.counts["pruned"] += 1
+        elif root:
+            self.counts["unmounted" if unmounted else "missing"] += 1
+        return None
+
+    def _find_arrivals(self, read: Sequence[ListedPhoto]) -> dict[int, list[ListedPhoto]]:
+        """List by each stored label's id the newly listed photos that show the same picture."""
+        by_hash, removals = defaultdict(list), self._folder_names.removals
+        for photo in read:
+            picture = self._reader.labels(photo.entry)[0].label.picture_id
+            by_hash[picture.pixel_hash].append(photo)
+            by_hash[picture.file_hash].append(photo)
+        for photo in self.photos:  # a photo may also have moved into a removed person's folder
+            file_hash = not (photo.person or photo.entry.tags) and self._file_hash(photo.entry)
+            if file_hash and not removals.of_photo(photo.entry.name, file_hash):
+                by_hash[file_hash].append(photo)
+        return {
+            label.id: photos
+            for label in self.known
+            if (photos := by_hash.get(label.picture_id.key) or by_hash.get(label.file_hash))
+        }
+
+    def _find_moved_galleries(self, arrivals: dict[int, list[ListedPhoto]]) -> set[str]:
+        """Return the galleries that have moved: most of their photos reappear under their names."""
+        arrived, total = Counter[str](), Counter[str]()
+        for label in self.known if arrivals else ():
+            if label.source == self._request.source:
+                was = self.names[label.person], os.path.basename(label.path)
+                copies = arrivals.get(label.id, ())
+                now = [(copy.person, os.path.basename(copy.entry.path)) for copy in copies]
+                total[_gallery_of(label)] += 1
+                arrived[_gallery_of(label)] += was in now
+        return {gallery for gallery, count in arrived.items() if 2 * count > total[gallery]}
+
+    def _follow_renamed_folders(self, moves: dict[Label, ListedPhoto]) -> None:
+        """Give the new name of a renamed folder to the user's own labels on its photos.
+
+        If only the case of the name has changed, all the person's labels take it.
+        """
+        listed, enrolled = {photo.person for photo in self.photos}, set(self.names.values())
+        new_names, moved = defaultdict(set), {label.id for label in moves}
+        for label, to in moves.items():
+            name = self.names[label.person]
+            if label.source == FOLDER and to.person and name not in listed:
+                is_new_name = to.person not in enrolled and is_gone(os.path.dirname(label.path))
+                if is_new_name or name.casefold() == to.person.casefold():
+                    new_names[label.person].add(to.person)
+        for person, (name, *other_names) in new_names.items():
+            is_respelled = name.casefold() == self.names[person].casefold()
+            for label in () if other_names else self._labels.of_person(person):
+                if is_respelled or label.id in moved or label.verdict == IS_NOT:
+                    new_person = self._store.find_or_add_person(name)
+                    self._labels.reassign(label._replace(given_name=name), new_person)
+
+
+def _located_at(label: Label, entry: Entry) -> Label:
+    """Return the label with the path, gallery, signature and mount point of this entry's file."""
+    located = label._replace(path=entry.path, gallery=entry.gallery, signature=entry.signature)
+    return label if located == label else located._replace(mount=mount_point(entry.path))
 
 
 def _respell_paths(labels: list[Label], request: Request) -> list[Label]:
@@ -148,137 +301,9 @@ def _respell_paths(labels: list[Label], request: Request) -> list[Label]:
         other = by_lower_case.get(path.casefold())
         if other and path not in listed and file_id(other) == file_id(path) is not None:
             path = other
-        return label if path == label.path else label._replace(path=path, gallery=gallery)
+        return label._replace(path=path, gallery=gallery)
 
     return list(map(respell, labels))
-
-
-class Departures:
-    """Traces the labels whose photos a plan did not find where they were.
-
-    The plan's pending photos must have been read.
-    """
-
-    def __init__(self, plan: Plan) -> None:
-        self.dropped: dict[int, Label] = {}
-        self.counts = Counter[str]()  # moved, withdrawn, pruned, missing and unmounted
-        self._plan, self._request = plan, plan.request
-        self._moves: list[tuple[Label, Pending]] = []
-        self._arrivals = defaultdict[bytes, list[Pending]](list)  # by the hashes of their pictures
-        self._read_at: dict[str, Pending] = {}
-        unreadable = set()
-        for pending in plan.pending:
-            if not (labels := plan.reader.labels(pending.entry)):
-                unreadable.add(pending.entry.path)
-                continue
-            self._read_at[pending.entry.path] = pending
-            for key in labels[0].label.picture_id[:2]:
-                self._arrivals[key].append(pending)
-            # Naming a photo again, without saying which face, leaves an earlier choice as it is.
-            is_vaguer = plan.request.source == USER and not labels[0].label.pointed
-            self.dropped |= {x.id: x for x in pending.earlier if not (is_vaguer and x.pointed)}
-        self._moved_galleries = self._find_moved_galleries()
-        self._in_removed_folders = {
-            file_hash
-            for name, entries in plan.kept_out.items()
-            for file_hash in map(plan.file_hash, entries)
-            if file_hash and not plan.folder_names.removals.of_photo(name, file_hash)
-        }
-        found = {label.id for _, label in plan.unchanged}
-        found |= {label.id for pending in plan.pending for label in pending.earlier}
-        for label in plan.known:
-            if label.id not in found and label.path and label.path not in unreadable:
-                self._trace(label)
-
-    def _arrivals_of(self, label: Label) -> list[Pending]:
-        """List the pending entries that hold a label's picture."""
-        return self._arrivals.get(label.picture_id.key) or self._arrivals.get(label.file_hash, [])
-
-    def _trace(self, label: Label) -> None:
-        """Decide whether a label's photo was moved, replaced, untagged or pruned, or is missing."""
-        request, name = self._request, self._plan.names[label.person]
-        if (label.source == TAG) != (request.source == TAG) or request.person not in (None, name):
-            return
-        if (tags := request.tags.get(label.path)) is not None:
-            if tags or _can_be_decoded(label.path):
-                self._drop(label, None if label.given_name in tags.names else "withdrawn")
-            return
-        here, arrivals = self._read_at.get(label.path), self._arrivals_of(label)
-        if here in arrivals:  # its metadata was edited, or its folder now means someone else
-            if label.source == USER or request.source == FOLDER:
-                self._move(label, here)
-            return
-        root = next((root for root in request.roots if is_under(label.path, root)), None)
-        if not ((root or arrivals) and is_absent(label)):
-            return
-        if root and root != label.path:
-            label = label._replace(gallery=label.gallery or root)
-        unmounted = is_gone(label.path) and self._plan.disks.may_be_unmounted(label)
-        reachable = not unmounted or _gallery_of(label) in self._moved_galleries
-        if arrivals and reachable and request.source in (label.source, FOLDER):
-            self._move(label, next((p for p in arrivals if p.person == name), arrivals[0]))
-        elif reachable and label.source == FOLDER and label.file_hash in self._in_removed_folders:
-            self._drop(label, "moved")
-        elif here and here.entry.gallery and here.person == name:
-            self._drop(label)  # it was replaced; a file named by itself may be a camera's snapshot
-        elif root and request.prune and not unmounted:
-            self._drop(label, "pruned")
-        elif root:
-            self.counts["unmounted" if unmounted else "missing"] += 1
-
-    def _drop(self, label: Label, count_as: str | None = None) -> None:
-        self.dropped[label.id] = label
-        if count_as:
-            self.counts[count_as] += 1
-
-    def _move(self, label: Label, to: Pending) -> None:
-        """Note that a photo has turned up again. The user's own label goes with it."""
-        self._moves.append((label, to))
-        if label.source != USER:
-            is_in_place = (label.path, self._plan.names[label.person]) == (to.entry.path, to.person)
-            self._drop(label, None if is_in_place else "moved")
-            if is_in_place:
-                to.earlier.append(label)
-
-    def _find_moved_galleries(self) -> set[str]:
-        """Return the galleries that have moved: most of their photos reappear under their names."""
-        arrived, total = Counter[str](), Counter[str]()
-        for label in self._plan.known if self._arrivals else ():
-            if label.source == self._request.source:
-                was = self._plan.names[label.person], os.path.basename(label.path)
-                now = ((p.person, os.path.basename(p.entry.path)) for p in self._arrivals_of(label))
-                total[_gallery_of(label)] += 1
-                arrived[_gallery_of(label)] += was in now
-        return {gallery for gallery, count in arrived.items() if 2 * count > total[gallery]}
-
-    def _renamed_folders(self) -> dict[int, str]:
-        """Return the new name of each person whose folder was renamed."""
-        plan, new_names = self._plan, defaultdict(set)
-        listed = {pending.person for pending in plan.pending}
-        listed |= {plan.names[label.person] for _, label in plan.unchanged}
-        enrolled = set(plan.names.values())
-        for label, to in self._moves:
-            name = plan.names[label.person]
-            is_new_name = to.person not in enrolled and is_gone(os.path.dirname(label.path))
-            is_respelled = name.casefold() == to.person.casefold()
-            if label.source == FOLDER and name not in listed and (is_new_name or is_respelled):
-                new_names[label.person].add(to.person)
-        return {person: names.pop() for person, names in new_names.items() if len(names) == 1}
-
-    def apply(self, store: ModelStore, labels: Labels) -> None:
-        """Drop the labels that have departed, and let the user's own follow their photos."""
-        renamed, followed = self._renamed_folders(), set()
-        for label in self.dropped.values():
-            labels.drop(label)
-        for label, to in self._moves:
-            if label.source == USER:
-                labels.update(self._plan.at_entry(labels.by_id[label.id], to.entry))
-                followed.add(label.id)
-        for person, name in renamed.items():
-            is_respelled = name.casefold() == self._plan.names[person].casefold()
-            for label in labels.of_person(person):
-                if is_respelled or label.id in followed or label.verdict == IS_NOT:
-                    labels.reassign(label._replace(given_name=name), store.find_or_add_person(name))
 
 
 def _can_be_decoded(path: str) -> bool:
@@ -291,4 +316,24 @@ def _can_be_decoded(path: str) -> bool:
 
 
 def _gallery_of(label: Label) -> str:
+    """Return the folder that a label's photo was enrolled from."""
     return label.gallery or os.path.dirname(label.path)
+
+
+def _possible_mounts(label: Label) -> list[str]:
+    """List the folders that would be empty if a missing photo's disk were merely unmounted.
+
+    They are its gallery, its mount point, and a link on its path that leads nowhere any more.
+    """
+    nearest = os.path.dirname(label.path)
+    while is_gone(nearest) and nearest != os.path.dirname(nearest):
+        nearest = os.path.dirname(nearest)
+    folders = _gallery_of(label), label.mount, nearest if os.path.islink(nearest) else ""
+    return [folder for folder in folders if folder]
+
+
+def _is_empty(folder: str) -> bool:
+    try:
+        return not listing(folder)
+    except OSError:
+        return True

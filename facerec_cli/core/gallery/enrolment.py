@@ -2,38 +2,62 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing, suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 from ..errors import FacerecError, UnreadableError
 from ..inputs.arguments import ImageLike, Path, as_iterable
 from ..inputs.images import Picture, Source
-from ..inputs.labels import enrolled_spelling
 from ..methods.lookup import DEFAULT, MethodChoice
 from ..parallel.threads import Workers
 from ..storage.cache import CachedExtraction
 from ..storage.database import check_path
-from ..storage.labels import FOLDER, TAG, USER, Label, Labels, NewLabel
-from ..storage.model import MODEL, ModelStore, provenance
+from ..storage.labels import FOLDER, TAG, USER, Label, Labels
+from ..storage.model import MODEL, ModelStore, Roster, provenance
 from ..vision import weights
 from ..vision.alignment import Alignment
 from ..vision.embedder import Embedder, sface
 from ..vision.extraction import Extraction, identify_picture
 from ..vision.extractor import FaceExtractor
-from ..vision.sample import DetectedFaces, Detections
-from .changes import Departures, Pending, Plan
+from ..vision.origins import PictureId
+from .changes import Changes
 from .fitting import refit
 from .folder_names import find_events
-from .labelling import overrule
-from .mistakes import Mistakes, find_mistakes
+from .mistakes import Misfiled, Mistakes, find_mistakes
 from .networks import open_network
 from .photos import PhotoReader, crop_geometries
 from .request import Request
-from .summary import Enrolment
+from .selection import NO_FACE
 from .transaction import change_model, staging_folder, staging_path
 lazy from .tags import NO_TAGS_HINT
+
+
+@dataclass
+class Enrolment:
+    """The summary of one enrolment. It counts photos, or with tags it counts faces."""
+
+    people: int = 0
+    photos: int = 0
+    added: int = 0
+    unchanged: int = 0
+    set_aside: int = 0  # not used, as they are unlike their person's others
+    moved: int = 0
+    withdrawn: int = 0  # tags
+    untagged: int = 0  # photos
+    pruned: int = 0
+    missing: int = 0
+    unmounted: int = 0  # missing too, but as if their disk were; `prune` leaves them
+    skipped: dict[str, str] = field(default_factory=dict)  # the reason, by path
+    errors: dict[str, str] = field(default_factory=dict)
+    left_with_nothing: list[str] = field(default_factory=list)
+    kept_out: list[str] = field(default_factory=list)  # removed earlier
+    misfiled: list[Misfiled] = field(default_factory=list)
+    lookalikes: list[tuple[str, str]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # on methods left out, or a poor profile
+    no_weights: str | None = None  # the reason, if the network's weights could not be had
+    upgraded: bool = False  # the model was made without the weights, and now uses them
 
 
 def enroll(
@@ -64,7 +88,7 @@ def enroll(
     """
     check_path(path := os.fspath(model), MODEL)
     choice, workers = MethodChoice.of(methods), workers or Workers()
-    request = Request.of(person, from_tags, face=face, force=force, prune=prune, exclude=exclude)
+    request = Request(person, from_tags, face, force, prune, exclude)
     request.gather(as_iterable(galleries), workers)
     asked = None
     if network is not None or network_input is not None:
@@ -85,8 +109,9 @@ def enroll(
             return Extraction()
 
         def update(store: ModelStore) -> Enrolment:
-            attempt = _Attempt(store, request, choice, asked, detector, workers)
-            return attempt.run(open_index, embeds_for_search=index is not None)
+            extractor = _choose_extractor(store, asked, detector)
+            reader = PhotoReader(extractor, workers, open_index, face, index is not None)
+            return _enroll_into(store, request, reader, choice, always_refit=bool(asked))
 
         notes: list[str] = []
         if index is not None or (os.path.isdir(staging_path(path)) and not dry_run):
@@ -96,188 +121,165 @@ def enroll(
     return summary
 
 
-class _Attempt:
-    """One attempt at an enrolment, against the model as it is at the start."""
+def _choose_extractor(store: ModelStore, asked: Embedder | None, detector: str) -> FaceExtractor:
+    """Make the extractor with the network that was asked for, or the model's own, or SFace."""
+    if stored := store.embedder():
+        weights.require(store.name)
+    embedder = None if weights.why_missing() else asked or stored or sface()
+    if asked and stored and asked.network.file.sha256 == stored.network.file.sha256:
+        is_settled = stored.calibrated or asked.calibrated or asked.convention_settled
+        # Naming the model's own network again keeps what was learned about it.
+        embedder = asked if is_settled else replace(stored, network=asked.network)
+    return replace(FaceExtractor.named(detector, embedder), alignment=store.settings().alignment)
 
-    def __init__(
-        self,
-        store: ModelStore,
-        request: Request,
-        choice: MethodChoice,
-        asked: Embedder | None,
-        detector: str,
-        workers: Workers,
-    ) -> None:
-        self.store, self.choice, self.asked, self.workers = store, choice, asked, workers
-        with store.reading():
-            self.settings, self.before, self.labels = (
-                store.settings(),
-                store.roster(),
-                Labels(store),
-            )
-        if self.settings.embedder:
-            weights.require(store.name)
-        self.summary = summary = Enrolment(no_weights=weights.why_missing())
-        self.embedder = None if summary.no_weights else self._choose_network()
-        summary.upgraded = bool(self.embedder and not self.settings.embedder and self.before.ids)
-        extractor = FaceExtractor.named(detector, self.embedder)
-        self.extractor = replace(extractor, alignment=self.settings.alignment)
-        self.request = request
-        if request.person:
-            name = enrolled_spelling(request.person, store.names().values())
-            if name != request.person:
-                summary.notes.append(f"taking '{request.person}' for {name}, who is enrolled")
-                self.request = request.for_person(name)
 
-    def _choose_network(self) -> Embedder:
-        """Pick the network. Naming the model's own again keeps what was learned about it."""
-        asked, stored = self.asked, self.store.embedder()
-        if not (asked and stored):
-            return asked or stored or sface()
-        same_file = asked.network.file.sha256 == stored.network.file.sha256
-        if same_file and not (stored.calibrated or asked.calibrated or asked.convention_settled):
-            return replace(stored, network=asked.network)
-        return asked
+def _enroll_into(
+    store: ModelStore,
+    request: Request,
+    reader: PhotoReader,
+    choice: MethodChoice,
+    always_refit: bool,
+) -> Enrolment:
+    """Read and embed the new photos, and only then take the write lock to store them."""
+    with store.reading():
+        settings, before, labels = store.settings(), store.roster(), Labels(store)
+    extractor, embedder, workers = reader.extractor, reader.extractor.embedder, reader.workers
+    upgraded = bool(embedder and not settings.embedder and before.ids)
+    summary = Enrolment(no_weights=weights.why_missing(), upgraded=upgraded)
+    judge = extractor  # a user's network cannot judge folders until it is calibrated
+    if embedder and not embedder.calibrated:
+        judge = replace(judge, embedder=sface())
 
-    def run(self, open_index: Callable[[], Extraction], embeds_for_search: bool) -> Enrolment:
-        """Plan, read the photos, and only then take the write lock."""
-        store, summary, request = self.store, self.summary, self.request
-        reader = PhotoReader(
-            self.extractor, self.workers, open_index, request.face, embeds_for_search
-        )
-        judge = self.extractor  # a user's network cannot judge folders until it is calibrated
-        if self.embedder and not self.embedder.calibrated:
-            judge = replace(judge, embedder=sface())
-        plan = Plan(store, self.labels, request, reader, judge, read_all=summary.upgraded)
-        counts = [plan.photo_counts()] if self.choice.methods else []
-        methods, notes = self.choice.usable(counts, summary.no_weights)
-        summary.notes += notes
-        new_specs = [m.spec for m in (DEFAULT, *methods) if m.spec not in store.specs()]
+    changes = Changes(store, labels, request, reader, judge, read_all=upgraded)
+    if changes.person != request.person:
+        summary.notes.append(f"taking '{request.person}' for {changes.person}, who is enrolled")
+    counts = [changes.photo_counts()] if choice.methods else []
+    methods, notes = choice.usable(counts, summary.no_weights)
+    summary.notes += notes
+    new_specs = [m.spec for m in (DEFAULT, *methods) if m.spec not in store.specs()]
 
-        reader.read(pending.entry for pending in plan.pending)
-        alignment = self._expected_alignment(plan)
-        reader.embed((p.entry for p in plan.pending), replace(self.extractor, alignment=alignment))
-        if request.source == FOLDER:
-            self._leave_out_events(plan, replace(judge, alignment=alignment))
-        departures = Departures(plan)
-        read = [pending for pending in plan.pending if reader.labels(pending.entry)]
-        failed = {pending.entry.source.path for pending in plan.pending} & reader.errors.keys()
-        summary.errors = request.errors | {
-            p: why for p, why in reader.errors.items() if p in failed
-        }
-        for what, count in departures.counts.items():
-            setattr(summary, what, count)
+    reader.read(changes.pending)
+    alignment = settings.alignment  # the new photos may change it, and crops' embeddings with it
+    if new := crop_geometries(x for entry in changes.pending for x in reader.labels(entry)):
+        alignment = Alignment.of([*store.crop_geometries().values(), *new.values()])
+    reader.embed(changes.pending, replace(extractor, alignment=alignment))
+    if request.source == FOLDER:
+        enrolled = set(changes.names.values())
+        new_people = [p.entry for p in changes.photos if p.is_pending and p.person not in enrolled]
+        judge = replace(judge, alignment=alignment)
+        events = find_events(new_people, request.entries, reader, judge)
+        summary.skipped = {entry.source.path: why for entry, why in events.items()}
+        changes.photos = [photo for photo in changes.photos if photo.entry not in events]
+    paths = {entry.source.path for entry in changes.pending}
+    summary.errors = request.errors | {p: why for p, why in reader.errors.items() if p in paths}
+    migrated = _hash_migrated_photos(changes.known, workers)
 
-        identified = list(self._identify_migrated_photos(plan))
-        is_stale = self.asked or self.settings.fitted_with != provenance(self.embedder)
-        readmitted = plan.folder_names.readmitted
-        changes = read, departures.dropped, plan.relocated, readmitted, identified, new_specs
-        if not (any(changes) or is_stale):
-            return self._conclude(plan, [])
-        with store.writing():
-            store.refuse_if_changed()
-            for name, removals in readmitted.items():
-                plan.folder_names.removals.readmit(name, removals)
-            for label in plan.relocated.values():
-                self.labels.update(label)
-            for row, described in identified:
-                self.labels.set_picture_id(row, described)
-            departures.apply(store, self.labels)
-            if summary.upgraded:
-                self._redetect_landmarks()
-            added = [
-                (pending, self._store(new, pending.person))
-                for pending in self.workers.progress(read, "Storing", len(read))
-                for new in plan.new_labels(pending)
-            ]
-            summary.notes += refit(
-                store,
-                self.labels,
-                self.before,
-                self.workers,
-                self.embedder,
-                new_specs,
-                self.choice.lenient,
-            )
-            return self._conclude(plan, added)
-
-    def _expected_alignment(self, plan: Plan) -> Alignment:
-        """Foresee the gallery's alignment, so that crops can be embedded before the write."""
-        new = crop_geometries(x for p in plan.pending for x in plan.reader.labels(p.entry))
-        if not new:
-            return self.settings.alignment
-        return Alignment.of([*self.store.crop_geometries().values(), *new.values()])
-
-    def _leave_out_events(self, plan: Plan, extractor: FaceExtractor) -> None:
-        enrolled = set(plan.names.values())
-        new = [pending.entry for pending in plan.pending if pending.person not in enrolled]
-        events = find_events(new, plan.request.entries, plan.reader, extractor)
-        self.summary.skipped = {entry.source.path: why for entry, why in events.items()}
-        plan.pending = [pending for pending in plan.pending if pending.entry not in events]
-
-    def _identify_migrated_photos(self, plan: Plan) -> Iterator[tuple[int, Detections]]:
-        """Hash the pixels of photos that an earlier format knew only by their files."""
-
-        def identify(label: Label) -> Detections | None:
-            with suppress(UnreadableError):
-                content = Source(label.path).read()
-                if hashlib.sha256(content).digest() == label.file_hash:
-                    picture = identify_picture(Picture(content), label.file_hash)
-                    return Detections(picture, DetectedFaces(None, []))
-            return None
-
-        due = {
-            label.picture: label
-            for label in plan.known
-            if not label.picture_id.pixel_hash and os.path.isfile(label.path)
-        }
-        found = zip(due, self.workers.map(identify, due.values()), strict=True)
-        shown = self.workers.progress(found, "Migrating photos", len(due)) if due else ()
-        return ((row, described) for row, described in shown if described)
-
-    def _store(self, new: NewLabel, name: str) -> Label:
-        """Store one label for a person. The user's word replaces what they said before."""
-        label = new.label._replace(person=self.store.find_or_add_person(name))
-        if label.source == USER:
-            replaced = overrule(self.labels, label)
-            self.summary.moved += sum(old.person != label.person for old in replaced)
-            label = label._replace(
-                forced=label.forced
-                or any(old.forced for old in replaced if old.person == label.person)
-            )
-        return self.labels.add(new._replace(label=label))
-
-    def _redetect_landmarks(self) -> None:
-        """Replace the cascade's guessed landmarks once the weights arrive. Photos may be gone."""
-        extractor, labels = FaceExtractor.named("auto", self.embedder), self.labels
-        for picture, faces in labels.faces(labels.all()).items():
-            for number, face in faces.items():
-                if seen := extractor.main_detection(Picture(face.pixels)):
-                    improved = replace(face, landmarks=seen.landmarks, confidence=seen.confidence)
-                    labels.tables.add_face(picture, number, improved)
-                    labels.delete_face(face)
-        for label in labels.all():
-            labels.update(label._replace(signature=None))
-
-    def _conclude(self, plan: Plan, added: list[tuple[Pending, Label]]) -> Enrolment:
-        """Look for mistakes and count what was done. Raises an error if nobody is enrolled."""
-        store, summary, mistakes = self.store, self.summary, Mistakes()
-        with store.reading():
-            store.refuse_if_changed()
-            if (embedder := store.embedder()) and embedder.profile.shortfall:
-                summary.notes.append(f"{store.name} {embedder.profile.shortfall}")
-            elif embedder:
-                named = {label.person for _, label in plan.unchanged if label.source == USER}
-                mistakes = find_mistakes(
-                    store, self.labels.changed_people | named, embedder.profile
-                )
-            summary.count(store, self.labels, plan, added, self.before, mistakes)
+    with store.writing():
+        store.refuse_if_changed()
+        for row, picture in migrated.items():
+            labels.set_picture_id(row, picture)
+        changes.update_stored_labels()
+        if upgraded:
+            _redetect_landmarks(labels, FaceExtractor.named("auto", embedder))
+        changes.add_new_labels()
+        is_stale = always_refit or settings.fitted_with != provenance(embedder)
+        if labels.changed_pictures or new_specs or is_stale:
+            lenient = choice.lenient
+            summary.notes += refit(store, labels, before, workers, embedder, new_specs, lenient)
+        _summarise(summary, store, labels, changes, before)
+        summary.skipped |= request.skipped
+        summary.untagged = sum(not tags for tags in request.tags.values())
         if not (summary.people or summary.withdrawn):
-            for path, why in (summary.skipped | summary.errors).items():
-                raise FacerecError(f"no photo gave a face to enroll; {path}: {why}")
-            if plan.kept_out:
-                raise FacerecError("no photo gave a face to enroll; removed people need `person`")
-            if self.request.source == TAG and self.request.roots:
-                raise FacerecError(f"no photo has a named face tag; {NO_TAGS_HINT}")
-            raise FacerecError(f"{store.name} holds nobody; name a gallery")
-        return summary
+            raise FacerecError(_why_nobody_is_enrolled(summary, request, store.name))
+    return summary
+
+
+def _hash_migrated_photos(labels: Sequence[Label], workers: Workers) -> dict[int, PictureId]:
+    """Hash the pixels of photos that an earlier format knew only by their files, by their rows."""
+
+    def identify(label: Label) -> PictureId | None:
+        with suppress(UnreadableError):
+            content = Source(label.path).read()
+            if hashlib.sha256(content).digest() == label.file_hash:
+                return identify_picture(Picture(content), label.file_hash)
+        return None
+
+    due = {x.picture: x for x in labels if not x.picture_id.pixel_hash and os.path.isfile(x.path)}
+    found = zip(due, workers.map(identify, due.values()), strict=True)
+    shown = workers.progress(found, "Migrating photos", len(due)) if due else ()
+    return {row: picture for row, picture in shown if picture}
+
+
+def _redetect_landmarks(labels: Labels, extractor: FaceExtractor) -> None:
+    """Replace the cascade's guessed landmarks once the weights arrive, from the stored faces."""
+    for picture, faces in labels.faces(labels.all()).items():
+        for number, face in faces.items():
+            if seen := extractor.main_detection(Picture(face.pixels)):
+                improved = replace(face, landmarks=seen.landmarks, confidence=seen.confidence)
+                labels.tables.add_face(picture, number, improved)
+                labels.delete_face(face)
+    for label in labels.all():
+        labels.update(label._replace(signature=None))
+
+
+def _summarise(
+    summary: Enrolment, store: ModelStore, labels: Labels, changes: Changes, before: Roster
+) -> None:
+    """Look for mistakes, and count each listed photo by what the model now makes of it."""
+    mistakes = Mistakes()
+    unchanged = {x.id: x for p in changes.photos if not p.is_pending for x in p.earlier}
+    if (embedder := store.embedder()) and embedder.profile.shortfall:
+        summary.notes.append(f"{store.name} {embedder.profile.shortfall}")
+    elif embedder:
+        named = {label.person for label in unchanged.values() if label.source == USER}
+        mistakes = find_mistakes(store, labels.changed_people | named, embedder.profile)
+
+    def is_set_aside(label: Label) -> bool:
+        copies = (x for x in labels.in_picture(label.picture_key) if x.person == label.person)
+        return any(x.id in mistakes.set_aside and (x == label or not label.face) for x in copies)
+
+    counts, skipped = changes.counts, summary.skipped
+    for photo in changes.photos:
+        path, given = photo.entry.source.path, photo.added if photo.is_pending else photo.earlier
+        for label in (labels[each.id] for each in given if each.id in labels):
+            is_new = photo.is_pending and not any(_repeats(label, old) for old in photo.earlier)
+            if why := label.skipped:
+                if label.source == TAG:
+                    why = f"{photo.entry.name}: {why}{' at the tag' * (why == NO_FACE)}"
+                skipped[path] = f"{skipped[path]}; {why}" if path in skipped else why
+            elif (is_new or label.source == USER) and is_set_aside(label):
+                counts["set_aside"] += 1
+            else:
+                counts["added" if is_new else "unchanged"] += 1
+    for old in changes.known:
+        why = labels[old.id].skipped if old.id in labels else None
+        if why and not old.skipped and old.id not in unchanged:
+            why = f"it no longer counts for {changes.names[old.person]}: {why}"
+            skipped.setdefault(old.path or "an image", why)
+
+    roster, names = store.roster(), store.names()
+    expected = {photo.person for photo in changes.photos if photo.person}
+    expected |= {names[person] for person in before.ids if person in names}
+    for name, count in counts.items():
+        setattr(summary, name, count)
+    summary.people, summary.photos = len(roster.ids), sum(roster.photos)
+    summary.left_with_nothing = sorted(expected - set(roster.names))
+    summary.kept_out = sorted({photo.entry.name for photo in changes.photos if not photo.person})
+    summary.misfiled, summary.lookalikes = mistakes.misfiled, mistakes.lookalikes
+
+
+def _repeats(label: Label, old: Label) -> bool:
+    """Tell whether a new label gives the gallery nothing that the old one did not."""
+    same_face = not (old.origin and label.origin) or old.is_about(label.origin)
+    return same_face and not old.skipped and old.forced == label.forced
+
+
+def _why_nobody_is_enrolled(summary: Enrolment, request: Request, model: str) -> str:
+    """Word the error for an enrolment that would leave the model empty."""
+    for path, why in (summary.skipped | summary.errors).items():
+        return f"no photo gave a face to enroll; {path}: {why}"
+    if summary.kept_out:
+        return "no photo gave a face to enroll; removed people need `person`"
+    if request.source == TAG and request.roots:
+        return f"no photo has a named face tag; {NO_TAGS_HINT}"
+    return f"{model} holds nobody; name a gallery"

@@ -1,4 +1,4 @@
-"""Bring all that follows from the labels up to date: the alignment, the faces, the methods."""
+"""Update all that follows from a model's labels: its alignment, its faces and its methods."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
@@ -44,7 +44,7 @@ def refit(
     old, everyone = store.settings(), sorted(store.names())
     alignment = Alignment.of(store.crop_geometries().values())
     extractor = replace(FaceExtractor.named("none", embedder), alignment=alignment)
-    if embedder and (labels.added or embedder.identity != old.embedder):
+    if embedder and (labels.has_additions or embedder.identity != old.embedder):
         extractor = with_best_input(extractor, labels, everyone, workers)
 
     def is_stale() -> bool:
@@ -87,7 +87,7 @@ def _fit_methods(
     new_specs: Sequence[str],
     lenient: bool,
 ) -> list[str]:
-    """Fit each stored method again, and each new one. Some keep what they know of most people."""
+    """Fit each stored method again, and each new one. An incremental one skips unchanged people."""
     roster, stored, notes = store.roster(), store.specs(), []
     gallery = store.gallery(roster, extractor)
     rows = {person: row for row, person in enumerate(before.ids) if person not in changed}
@@ -167,7 +167,7 @@ def with_best_input(
     embedder, alignment = extractor.embedder, extractor.alignment
     if not embedder or embedder.convention_settled:
         return extractor
-    subjects = (_plain_subjects(labels, person, alignment) for person in people)
+    subjects = (_unambiguous_faces(labels, person, alignment) for person in people)
     some = list(islice(filter(None, subjects), TRIAL_FACES))
     each = max(2, TRIAL_FACES // max(1, len(some)))
     portraits: list[list[Array]] = []
@@ -200,8 +200,8 @@ def with_gallery_profile(
     return replace(extractor, embedder=replace(extractor.embedder, profile=profile))
 
 
-def _plain_subjects(labels: LabelSet, person: int, alignment: Alignment) -> list[FaceSample]:
-    """List the faces that are plainly a person's, without asking a network."""
+def _unambiguous_faces(labels: LabelSet, person: int, alignment: Alignment) -> list[FaceSample]:
+    """List the faces that are known to be a person's without asking a network."""
     plain = [
         x for x in labels.of_person(person) if x.verdict == IS and (x.pointed or x.has_subject)
     ]
@@ -211,5 +211,6 @@ def _plain_subjects(labels: LabelSet, person: int, alignment: Alignment) -> list
 
 
 def _portrait(embedder: Embedder, face: FaceSample, alignment: Alignment) -> Array:
+    """Align a face for the network, by the gallery's usual landmarks if it has none of its own."""
     landmarks = alignment.landmarks(face.size) if face.landmarks is None else face.landmarks
     return embedder.portrait(face.pixels, landmarks)

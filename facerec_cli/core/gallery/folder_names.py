@@ -1,8 +1,8 @@
 """Decide whom the name of a folder or a tag means.
 
-It means the person of that name, unless the user has renamed or removed someone who had it. A
-former name stays with the folders that had it, and a folder is known by its photos. So it keeps its
-meaning when it moves, and another folder that takes its name or its path does not inherit it.
+It means the person of that name, unless the user has renamed or removed someone who had it. Then
+the photos decide: a folder that holds that person's photos still means them, wherever it lies. A
+folder of nothing but new photos means them only if it is in the old place and shows the same face.
 """
 
 import re
@@ -13,21 +13,19 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import FacerecError
+from ..files import is_under
 from ..inputs.labels import EVENT_REMEDY
 from ..scoring.centroids import Centroids
 from ..storage.labels import FOLDER, IS, TAG, USER, Label, Labels
-from ..storage.model import ModelStore
-from ..storage.removals import Removals
+from ..storage.model import REMOVED, ModelStore, Removals
 from ..vision.extractor import FaceExtractor
 from ..vision.profile import Profile
 from ..vision.sample import embeddings_of
-from .disks import is_absent, is_under
 from .photos import PhotoReader
 from .request import Entry
 
 NUMBERED_GROUP = re.compile(r"person-\d+")  # as `group` names its folders
 YEAR = re.compile(r"(?<!\d)(19|20)\d\d(\d\d){0,2}(?!\d)")  # perhaps with its month and day
-REMOVED = -1  # stands for a person who was removed
 SAMPLED_FACES = 64  # of an enrolled person, to compare a folder with
 FEWEST_EVENT_PHOTOS = 3
 
@@ -42,16 +40,15 @@ class FolderNames:
         self,
         store: ModelStore,
         labels: Labels,
-        source: str,
         reader: PhotoReader,
         extractor: FaceExtractor,
         file_hash: Callable[[Entry], bytes | None],
     ) -> None:
-        self._store, self._labels, self._source = store, labels, source
+        self._store, self._labels = store, labels
         self._reader, self._extractor, self._file_hash = reader, extractor, file_hash
         self.removals, self._names = Removals(store), store.names()
         self._ids = {name: person for person, name in self._names.items()}
-        self.readmitted: dict[str, set[int]] = {}  # the removals that this request undoes, by name
+        self.readmitted: list[tuple[str, set[int]]] = []  # names, with the removals to forget
         self._by_file = defaultdict[bytes | None, list[Label]](list)
         self._renamed = defaultdict[str, list[Label]](list)  # by given name, whatever its case
         for label in (each for each in labels.all() if each.verdict == IS):
@@ -59,46 +56,26 @@ class FolderNames:
             if label.given_name != self._names[label.person]:
                 self._renamed[label.given_name.casefold()].append(label)
 
-    def resolve(self, name: str, entries: Sequence[Entry]) -> str | None:
-        """Return the person whom these entries show, or None if that person was removed."""
-        if self._source == USER:
-            if removals := self._removals_of(name, entries):
-                self.readmitted[name] = removals
-            return name
-        person, is_numbered = None, self._source == FOLDER and NUMBERED_GROUP.fullmatch(name)
-        renamed_to = self.removals.renamed_in_format_1(name)
-        if name.casefold() in self._renamed or renamed_to or self.removals.includes(name):
+    def resolve(self, name: str, entries: Sequence[Entry]) -> str:
+        """Return the person whom a folder or tag means, or "" if that person was removed."""
+        person, removals = None, self.removals
+        was_renamed = name.casefold() in self._renamed or removals.meaning_in_format_1(name)
+        if was_renamed or removals.includes(name):
             person = self._by_photos(name, entries) or self._by_path(name, entries)
-        if is_numbered and not person:
+        if not person and not entries[0].tags and NUMBERED_GROUP.fullmatch(name):
             person = self._by_earlier_group(name, entries)
         if person == REMOVED:
-            return name if self._is_back(name, entries) else None
+            return name if self._is_back(name, entries) else ""
         return self._names[person] if person else name
 
-    def _known_labels(self, entry: Entry) -> list[Label]:
-        """Find stored labels that were made from this very entry's file, so it need not be read."""
-        return [
-            label
-            for label in self._by_file.get(self._file_hash(entry), ())
-            if not entry.tags
-            or (label.tag_signature, label.given_name) == (entry.tags.signature, entry.name)
-        ]
-
-    def _read_new(self, name: str, entries: Sequence[Entry]) -> None:
-        """Read the photos that the model does not know, unless they are a removed person's."""
-        if (
-            not any(self.removals.of_photo(name, entry.path) for entry in entries)
-            or entries[0].tags
-        ):
-            self._reader.read(
-                entry
-                for entry in entries
-                if not self._known_labels(entry) and not self._removal_of_content(name, entry)
-            )
+    def readmit(self, name: str, entries: Sequence[Entry]) -> None:
+        """Undo the removal of a person whom the user names with one of their own photos."""
+        if removals := self._removals_of(name, entries):
+            self.readmitted.append((name, removals))
 
     def _labels_about(self, entry: Entry) -> list[Label]:
         """List the stored labels that name someone in an entry's photo, or name its very face."""
-        own = self._known_labels(entry) or [new.label for new in self._reader.labels(entry)]
+        own = self._labels_from_file(entry) or [new.label for new in self._reader.labels(entry)]
         return [
             stored
             for label in own
@@ -110,24 +87,36 @@ class FolderNames:
             )
         ]
 
+    def _labels_from_file(self, entry: Entry) -> list[Label]:
+        """Find stored labels that were made from this entry's content, so it need not be read."""
+        tag = entry.tag_signature, entry.name
+        stored = self._by_file.get(self._file_hash(entry), ())
+        return [x for x in stored if not entry.tags or (x.tag_signature, x.given_name) == tag]
+
+    def _read_unknown_photos(self, name: str, entries: Sequence[Entry]) -> None:
+        """Read the photos that the model does not know, unless they are a removed person's."""
+        if entries[0].tags or not any(self.removals.of_photo(name, x.path) for x in entries):
+            unknown = (entry for entry in entries if not self._labels_from_file(entry))
+            self._reader.read(x for x in unknown if not self._removal_of_content(name, x))
+
     def _by_photos(self, name: str, entries: Sequence[Entry]) -> int | None:
         """Find who has most of these photos, among the people who have or had this name.
 
-        A photo counts twice if it has stayed at its path. Copies of a few photos from another
-        folder of this name do not make this that folder.
+        A photo counts twice if it has stayed at its path. Mere copies of another folder's photos
+        count only if they are the greater part of this one.
         """
-        self._read_new(name, entries)
-        bearers = {self._ids.get(name), self.removals.renamed_in_format_1(name)}
+        self._read_unknown_photos(name, entries)
+        namesakes = {self._ids.get(name), self.removals.meaning_in_format_1(name)}
         votes, have_originals = Counter[int](), {self._ids.get(name)}
         for entry in entries:
             ballot = Counter[int]()
             for label in self._labels_about(entry):
                 had_name = label.given_name.casefold() == name.casefold()
                 was_renamed = had_name and label.given_name != self._names[label.person]
-                if was_renamed or label.person in bearers:
+                if was_renamed or label.person in namesakes:
                     has_stayed = label.path == entry.path
                     ballot |= {label.person: 1 + (had_name and has_stayed)}
-                    if label.person not in have_originals and (has_stayed or is_absent(label)):
+                    if has_stayed or label.has_lost_its_file():
                         have_originals.add(label.person)
             if self._removal_of_content(name, entry):
                 ballot[REMOVED] = 1 + bool(self.removals.of_photo(name, entry.path))
@@ -140,7 +129,7 @@ class FolderNames:
     def _by_path(self, name: str, entries: Sequence[Entry]) -> int | None:
         """Resolve a former name whose photos are all new. A tag means the same in every photo."""
         renamed = self._renamed.get(name.casefold(), [])
-        if self._source == TAG:
+        if entries[0].tags:
             tagged = [x.person for x in renamed if x.source == TAG and x.given_name == name]
             return tagged[-1] if tagged else REMOVED if self.removals.includes(name) else None
         gallery = entries[0].gallery
@@ -148,18 +137,18 @@ class FolderNames:
         for person in dict.fromkeys(reversed(were_here)):
             if self._shows(entries, person):
                 return person
-        renamed_to = self.removals.renamed_in_format_1(name)
-        if renamed_to and not renamed and self._shows(entries, renamed_to) is not False:
-            return renamed_to
+        former = self.removals.meaning_in_format_1(name)
+        if former and former != REMOVED and not (renamed or self._shows(entries, former) is False):
+            return former
         was_here = any(self.removals.of_photo(name, entry.path) for entry in entries)
-        return REMOVED if was_here or self.removals.removed_in_format_1(name) else None
+        return REMOVED if was_here or former == REMOVED else None
 
     def _by_earlier_group(self, name: str, entries: Sequence[Entry]) -> int | None:
         """Recognise a folder that `group` has written again, for someone since named or removed."""
-        self._read_new(name, entries)
+        self._read_unknown_photos(name, entries)
         votes, has_new_crops = Counter[int](), False
         for entry in entries:
-            new = [] if self._known_labels(entry) else self._reader.labels(entry)
+            new = [] if self._labels_from_file(entry) else self._reader.labels(entry)
             is_new_crop = any(each.cropped_from for each in new)
             has_new_crops |= is_new_crop
             # A file that was moved here from a named folder is a correction, and has no vote.
@@ -167,7 +156,7 @@ class FolderNames:
             votes.update(
                 {x.person for x in named if is_new_crop or NUMBERED_GROUP.fullmatch(x.given_name)}
             )
-            if any(x.label.origin and self.removals.includes_face(x.label.origin) for x in new):
+            if any(self.removals.includes_face(each.label.origin) for each in new):
                 votes[REMOVED] += 1
         for person, count in votes.most_common(1):
             if person == REMOVED:
@@ -180,17 +169,17 @@ class FolderNames:
         return None
 
     def _is_back(self, name: str, entries: Sequence[Entry]) -> bool:
-        """Re-admit a removed folder if the user has named someone so, and the faces agree."""
+        """Re-admit a removed folder if the user has since given someone its name and its face."""
         labels = self._labels.of_person(self._ids.get(name, REMOVED))
         if not any((x.source, x.verdict, x.given_name) == (USER, IS, name) for x in labels):
             return False
         removals, shows = self._removals_of(name, entries), self._shows(entries, self._ids[name])
-        if shows or (shows is None and not removals):
-            self.readmitted.setdefault(name, set()).update(removals)
-            return True
-        return False
+        if is_back := shows or (shows is None and not removals):
+            self.readmitted.append((name, removals))
+        return is_back
 
     def _removal_of_content(self, name: str, entry: Entry) -> int | None:
+        """Return the number of the removal that took this very file under this name."""
         return self.removals.of_photo(name, self._file_hash(entry) or b"?")
 
     def _removals_of(self, name: str, entries: Sequence[Entry]) -> set[int]:

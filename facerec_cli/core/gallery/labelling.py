@@ -1,4 +1,4 @@
-"""Store the user's word about single faces: who one is, who it is not, or to ignore it."""
+"""Store the user's decisions about single faces: who one is, who it is not, or to ignore it."""
 
 import os
 from collections.abc import Sequence
@@ -7,19 +7,19 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ..errors import not_enrolled
+from ..files import mount_point, signature
 from ..inputs.arguments import Path
 from ..inputs.images import Box
 from ..inputs.labels import clean_name, enrolled_spelling
 from ..methods.lookup import DEFAULT
 from ..parallel.threads import Workers
 from ..storage.database import is_blank
-from ..storage.labels import IS, IS_NOT, USER, Label, Labels
+from ..storage.labels import IS, IS_NOT, USER, Label, Labels, NewLabel
 from ..storage.model import ModelStore
 from ..vision import weights
 from ..vision.embedder import sface
 from ..vision.extractor import FaceExtractor
 from ..vision.sample import Detections, FaceSample
-from .disks import Disks, signature
 from .fitting import refit
 from .photos import label_face
 from .transaction import change_model
@@ -28,7 +28,7 @@ CLEAR = "clear"  # in place of a verdict: take back all that the user has said a
 
 
 class Decision(NamedTuple):
-    """The user's word about one face."""
+    """What the user has said about one face."""
 
     path: str  # of its photo or video; empty for an image from memory
     detections: Detections  # of the picture that it is in
@@ -49,7 +49,7 @@ class Written(NamedTuple):
 def write_labels(
     model: Path, decisions: Sequence[Decision], workers: Workers | None = None
 ) -> Written:
-    """Store decisions in one transaction, and fit the model to them. A missing one is made."""
+    """Store decisions in one transaction, and fit the model to them. The model may be new."""
 
     def update(store: ModelStore) -> Written:
         with store.writing():
@@ -85,25 +85,19 @@ def _write(
         forced=decision.forced,
         given_name=name or "",
         path=path,
-        mount=Disks().mount_of(os.path.dirname(path)),
+        mount=mount_point(path),
         signature=signature(path),
     )
-    earlier = _user_labels_of(labels, label)
     done.names.append(name)
     done.undo[:0] = [
         decision._replace(verdict=CLEAR),
         *(
             decision._replace(verdict=x.verdict, person=names.get(x.person), forced=x.forced)
-            for x in earlier
+            for x in _user_labels_of(labels, label)
         ),
     ]
-    replaced = overrule(labels, label)
-    if decision.verdict != CLEAR:
-        was_forced = any(old.forced and old.person == person for old in replaced)
-        faces = new.faces if decision.verdict == IS else {}
-        labels.add(
-            new._replace(label=label._replace(forced=label.forced or was_forced), faces=faces)
-        )
+    faces = new.faces if decision.verdict == IS else {}
+    add_user_label(labels, new._replace(label=label, faces=faces))
 
 
 def _user_labels_of(labels: Labels, label: Label) -> list[Label]:
@@ -112,18 +106,25 @@ def _user_labels_of(labels: Labels, label: Label) -> list[Label]:
     return [old for old in stored if old.source == USER and old.is_about(label.origin)]
 
 
-def overrule(labels: Labels, new: Label) -> list[Label]:
-    """Drop the user's earlier labels that a new one replaces or contradicts, and return them."""
+def add_user_label(labels: Labels, new: NewLabel) -> tuple[Label, list[Label]]:
+    """Store the user's label in place of their earlier ones that it repeats or contradicts.
+
+    Returns the stored label and those that it replaced. `CLEAR` replaces all, and is not stored.
+    """
+    label = new.label
     replaced = [
         old
-        for old in _user_labels_of(labels, new)
-        if new.verdict == CLEAR
-        or old.person == new.person
-        or IS_NOT not in (old.verdict, new.verdict)
+        for old in _user_labels_of(labels, label)
+        if label.verdict == CLEAR
+        or old.person == label.person
+        or IS_NOT not in (old.verdict, label.verdict)
     ]
     for old in replaced:
         labels.drop(old)
-    return replaced
+    if label.verdict != CLEAR:
+        was_forced = any(old.forced and old.person == label.person for old in replaced)
+        label = labels.add(new._replace(label=label._replace(forced=label.forced or was_forced)))
+    return label, replaced
 
 
 def _extractor_of(store: ModelStore, detector: str = "auto") -> FaceExtractor:

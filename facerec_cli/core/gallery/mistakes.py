@@ -63,15 +63,16 @@ def mark_misfiled_faces(store: ModelStore, labels: Labels, profile: Profile | No
         keeps_a_face = np.bincount(owners, closest < 0) > 0
         for row in np.flatnonzero((closest >= 0) & keeps_a_face[owners]).tolist():
             resembled[rows[row][0]] = int(people[closest[row]])
-    for label in labels.all():
-        resembles = None if label.forced else resembled.get(label.id)
-        if resembles != label.resembles:
-            labels.update(label._replace(resembles=resembles))
+    marked = store.run("SELECT id FROM labels WHERE resembles IS NOT NULL")
+    for label_id in resembled.keys() | {label_id for (label_id,) in marked}:
+        label = labels[label_id]
+        resembles = None if label.forced else resembled.get(label_id)
+        if labels.update(label._replace(resembles=resembles)):
             labels.changed_people.add(label.person)
 
 
 def find_mistakes(store: ModelStore, people: set[int], profile: Profile) -> Mistakes:
-    """Report on some people of a model that has embeddings."""
+    """Find these people's misfiled photos, and the others who look like the same person."""
     roster, found = store.roster(), Mistakes()
     positions = [position for position, person in enumerate(roster.ids) if person in people]
     if not positions:

@@ -14,8 +14,8 @@ from ..arrays import Array
 from ..errors import NotFoundError, UnreadableError, VideoError, counted
 from ..inputs.images import Box, Picture, Source
 from ..parallel.threads import Workers
-from ..storage.faces import WHOLE, as_stored
-from ..storage.labels import FacesByNumber, Label, NewLabel, by_number
+from ..storage.faces import WHOLE, as_stored, by_number
+from ..storage.labels import FacesByNumber, Label, NewLabel
 from ..vision.alignment import Alignment, CropGeometry
 from ..vision.extraction import MOST_AT_ONCE, ExtractedPhoto, Extraction, detect
 from ..vision.extractor import FaceExtractor
@@ -26,7 +26,7 @@ from .selection import MAIN, candidates
 lazy from .tags import Tags, locate_tags
 
 MOST_FACES = 40  # that are kept of one photo, unless a label points at another
-PLAINLY_MAIN = 2.0  # a subject is this many times as prominent as the next face
+SUBJECT_PROMINENCE = 2.0  # a subject is this many times as prominent as the next face
 SAMPLED_PHOTOS = 16  # of a folder, to judge whom it shows
 
 
@@ -46,7 +46,7 @@ class PhotoReader:
         face: int | None = None,
         embeds_for_search: bool = False,
     ) -> None:
-        self.extractor, self._workers, self._face = extractor, workers, face
+        self.extractor, self.workers, self._face = extractor, workers, face
         self._open_index = open_index
         detector_only = replace(extractor, embedder=None, alignment=Alignment())
         self._reading = extractor if embeds_for_search and extractor.embedder else detector_only
@@ -60,7 +60,7 @@ class PhotoReader:
         unread = [sources[path] for path in sources if not (path in self or path in self.errors)]
         indexed = []
         with closing(self._extract(unread)) as photos:  # closing it saves what has been read
-            for photo in self._workers.progress(photos, "Reading photos", len(unread)):
+            for photo in self.workers.progress(photos, "Reading photos", len(unread)):
                 if self._open_index and not photo.error and os.path.isfile(photo.source.path):
                     indexed.append(photo.source)
                 else:
@@ -76,9 +76,10 @@ class PhotoReader:
         return self._pages[path][0].picture.file_hash if path in self else None
 
     def _extract(self, sources: Sequence[Source]) -> Generator[ExtractedPhoto]:
+        """Yield the faces of each photo in turn, through the index if there is one."""
         for some in batched(sources, MOST_AT_ONCE, strict=False):
             extraction = self._open_index() if self._open_index else Extraction()
-            ready = extraction.photos(some, self._reading, self._workers, False, for_gallery=True)
+            ready = extraction.photos(some, self._reading, self.workers, False, for_gallery=True)
             with closing(ready):
                 for source, photo in zip(some, chain.from_iterable(ready), strict=True):
                     yield photo._replace(source=source)
@@ -106,10 +107,10 @@ class PhotoReader:
         """Return the labels that an entry stands for, or none if its photo could not be read."""
         key = entry.source.path, entry.name
         if key not in self._labels and entry.source.path in self:
-            self._labels[key] = self._describe(entry, self._pages[entry.source.path])
+            self._labels[key] = self._make_labels(entry, self._pages[entry.source.path])
         return self._labels.get(key, [])
 
-    def _describe(self, entry: Entry, pages: list[Detections]) -> list[NewLabel]:
+    def _make_labels(self, entry: Entry, pages: list[Detections]) -> list[NewLabel]:
         """Make an entry's labels: for each tag, for the picked face, or for the photo."""
         extractor = self.extractor
         if entry.tags:
@@ -132,13 +133,13 @@ class PhotoReader:
         if not due:
             return
         work = partial(_embedding_of, extractor)
-        results = self._workers.spread(work, (faces[number] for faces, number in due))
-        shown = self._workers.progress(results, "Embedding faces", len(due))
+        results = self.workers.spread(work, (faces[number] for faces, number in due))
+        shown = self.workers.progress(results, "Embedding faces", len(due))
         for (faces, number), (embedding, view_key) in zip(due, shown, strict=True):
             faces[number] = replace(faces[number], embedding=embedding, view_key=view_key)
 
     def sample_vectors(self, entries: Sequence[Entry], extractor: FaceExtractor) -> list[Array]:
-        """Read some of a folder's photos, and return faces x width for each that shows a face."""
+        """Read a sample of a folder's photos, and return an array of face vectors for each one."""
         assert extractor.profile
         sample = entries[:: -(-len(entries) // SAMPLED_PHOTOS)]
         self.read(sample)
@@ -149,6 +150,7 @@ class PhotoReader:
 
 
 def _embedding_of(extractor: FaceExtractor, face: FaceSample) -> tuple[Array | None, bytes]:
+    """Embed a face on a worker, and return only its embedding and its view key."""
     embedded = extractor.embed(replace(face))  # a copy, so that the decoded pixels are not kept
     return embedded.embedding, embedded.view_key
 
@@ -164,7 +166,7 @@ def pick_face[T](faces: Sequence[T], number: int, path: str) -> T:
 
 
 def label_photo(page: Detections, extractor: FaceExtractor) -> NewLabel:
-    """Make the label that says that a photo shows someone. A lone face is plainly that person."""
+    """Make the label that says that a photo shows someone. It points at the face if it is alone."""
     label, faces = _describe_photo(page, extractor)
     main = page.faces.cuts[0] if page.faces.cuts else faces.get(WHOLE)
     if page.cropped_from:
@@ -210,7 +212,7 @@ def label_tags(
 def _describe_photo(page: Detections, extractor: FaceExtractor) -> tuple[Label, FacesByNumber]:
     """Count a photo's faces, and list those that a gallery of photos or of crops could use."""
     shown = replace(extractor, alignment=Alignment()).choose_for_gallery(page.faces)
-    has_subject = len(shown) < 2 or shown[0].prominence >= PLAINLY_MAIN * shown[1].prominence
+    has_subject = len(shown) < 2 or shown[0].prominence >= SUBJECT_PROMINENCE * shown[1].prominence
     faces, whole = by_number(page.faces), page.faces.whole
     if whole in shown:
         faces.pop(MAIN, None)
@@ -220,6 +222,7 @@ def _describe_photo(page: Detections, extractor: FaceExtractor) -> tuple[Label, 
 
 
 def _with_needed_faces(label: Label, faces: FacesByNumber, page: Detections) -> NewLabel:
+    """Pair a label with those of its photo's faces that the model must keep for it."""
     needed = {number: face for number, face in faces.items() if label.needs(face)}
     return NewLabel(label, needed, page.cropped_from)
 

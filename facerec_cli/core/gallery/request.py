@@ -3,9 +3,10 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..errors import FacerecError, UnreadableError, VideoError
+from ..files import signature
 from ..inputs.arguments import as_source
 from ..inputs.folders import expand
 from ..inputs.images import Source
@@ -16,7 +17,8 @@ from ..storage.labels import FOLDER, TAG, USER
 lazy from .tags import Tags, read_tags
 
 
-class Entry(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Entry:
     """One photo under one name."""
 
     name: str  # as the folder, the tag or the user gave it
@@ -24,14 +26,19 @@ class Entry(NamedTuple):
     path: str = ""  # absolute; empty for an image from memory
     gallery: str = ""  # the folder that it was found under; empty if it was named by itself
     tags: Tags | None = None  # all the tags of the photo, if the name is one of them
+    signature: str = ""  # of the file, before it was read
+
+    @property
+    def tag_signature(self) -> str:
+        return self.tags.signature if self.tags else ""
 
 
 @dataclass
 class Request:
-    """One call of `enroll`. Its `source` says who gives the names: folders, tags or the user."""
+    """The options of one call of `enroll`, and the photos that `gather` finds for it."""
 
-    source: str
     person: str | None = None
+    from_tags: bool = False
     face: int | None = None
     force: bool = False
     prune: bool = False
@@ -42,20 +49,19 @@ class Request:
     skipped: dict[str, str] = field(default_factory=dict)  # the reason, by path as typed
     errors: dict[str, str] = field(default_factory=dict)
 
-    @classmethod
-    def of(cls, person: str | None, from_tags: bool, **options: Any) -> Request:
+    def __post_init__(self) -> None:
         """Check that the options fit together."""
-        if person is None and (options["face"] is not None or options["force"]):
+        if self.person is None and (self.face is not None or self.force):
             raise FacerecError("both `face` and `force` are about one person; add `person`")
-        if person is not None and from_tags:
+        if self.person is not None and self.from_tags:
             raise FacerecError("with `from_tags` the photos give the names; leave out `person`")
-        if person is None:
-            return cls(TAG if from_tags else FOLDER, **options)
-        return cls(USER, clean_name(person), **options)
+        if self.person is not None:
+            self.person = clean_name(self.person)
 
-    def for_person(self, name: str) -> Request:
-        """Return the same request, with the person's name spelled another way."""
-        return replace(self, person=name, entries=[e._replace(name=name) for e in self.entries])
+    @property
+    def source(self) -> str:
+        """Tell who gives the names: the user, the tags or the folders."""
+        return USER if self.person else TAG if self.from_tags else FOLDER
 
     def gather(self, inputs: Iterable[Any], workers: Workers) -> None:
         """List the photos of folders, files and images in memory."""
@@ -123,8 +129,9 @@ class Request:
         return len(sources)
 
     def _add(self, name: str, source: Source, gallery: str, tags: Tags | None = None) -> None:
+        """List one photo under a name. A video is skipped."""
         if source.video:
             self.skipped[source.path] = str(VideoError())
             return
         path = os.path.abspath(source.path) if source.content is None and not source.file else ""
-        self.entries.append(Entry(name, source, path, gallery, tags))
+        self.entries.append(Entry(name, source, path, gallery, tags, signature(path)))

@@ -6,7 +6,7 @@ import stat
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 from itertools import batched
 from typing import NamedTuple
 
@@ -30,9 +30,11 @@ from .index import IndexedFile, IndexStore, is_settled, signature_of
 SAVE_SECONDS = 2  # the most work that a kill can cost
 LARGEST_VIDEO = 256 * 2**20  # bytes of thumbnails; a video with more faces than that is not kept
 
+type LocatedFile = tuple[bytes, str, os.stat_result]  # its absolute path, signature and status
+
 
 class CacheKeys(NamedTuple):
-    """Two hashes that are equal for extractors which detect alike, and which embed alike."""
+    """The keys under which an index stores one extractor's detections, and its embeddings."""
 
     detector: bytes
     network: bytes
@@ -45,6 +47,7 @@ class CacheKeys(NamedTuple):
         for_gallery: bool = False,
         every: float | None = None,
     ) -> CacheKeys:
+        """Hash every setting that affects the detections, and every one that affects embeddings."""
         embedder, alignment = extractor.embedder, extractor.alignment
         detector = [
             replace(extractor, embedder=None).identity,
@@ -60,7 +63,7 @@ class CacheKeys(NamedTuple):
 
 
 class CachedExtraction(Extraction):
-    """Gives what `Extraction` gives. Files that cannot be read are tried again each time.
+    """An `Extraction` that keeps its results in an index. Unreadable files are not remembered.
 
     The index at `path` is made if it is missing. If it cannot be written, `notify` is told once.
     """
@@ -148,14 +151,20 @@ class CachedExtraction(Extraction):
 
     def known_hashes(self, sources: Sequence[Source]) -> dict[str, bytes]:
         """Return by path the hashes of the files that are unchanged since the index saw them."""
-        here, hashes = os.getcwd(), dict[str, bytes]()
+        hashes = dict[str, bytes]()
         for some in batched(sources, MOST_AT_ONCE, strict=False):
-            located = _locate(some, here)
-            stored = self.store.hashes_at([path for path, _, _ in located.values()])
-            for given, (path, signature, _) in located.items():
-                if file_hash := stored.get((path, signature)):
-                    hashes[given] = file_hash
+            files = self._unchanged_files(_locate(some))
+            hashes |= {given: file.file_hash for given, file in files.items()}
         return hashes
+
+    def _unchanged_files(self, located: dict[str, LocatedFile]) -> dict[str, IndexedFile]:
+        """Return those of the files that the index holds with the same path and signature."""
+        stored = self.store.hashes_at([path for path, _, _ in located.values()])
+        return {
+            given: IndexedFile(path, signature, file_hash)
+            for given, (path, signature, _) in located.items()
+            if (file_hash := stored.get((path, signature)))
+        }
 
     def hash_files(
         self, sources: Sequence[Source], workers: Workers
@@ -164,13 +173,8 @@ class CachedExtraction(Extraction):
 
         A file is looked for by its path, then by its signature, and is only then read.
         """
-        located = _locate(sources, os.getcwd())
-        by_path = self.store.hashes_at([path for path, _, _ in located.values()])
-        files = {
-            given: IndexedFile(path, signature, by_path[path, signature])
-            for given, (path, signature, _) in located.items()
-            if (path, signature) in by_path
-        }
+        located = _locate(sources)
+        files = self._unchanged_files(located)
         new = [given for given in located if given not in files]
         moved = self.store.hashes_by_signature([located[given][1] for given in new])
 
@@ -207,23 +211,14 @@ def extraction_through(index: Path | None, notify: Callable[[str], None]) -> Ext
     return Extraction() if index is None else CachedExtraction(index, notify)
 
 
-def _locate(sources: Sequence[Source], here: str) -> dict[str, tuple[bytes, str, os.stat_result]]:
-    """Give each regular file's absolute path, signature and status, by its path as given."""
-    located = {}
+def _locate(sources: Sequence[Source]) -> dict[str, LocatedFile]:
+    """Describe each regular file among `sources`, by its path as given."""
+    here, located = os.getcwd(), {}
     for source in sources:
         if status := _status_of(source):
-            folder, separator, name = source.path.rpartition(os.sep)
-            if source.listed:  # the files of one folder come together, so resolve it only once
-                path = _folder_prefix(here, folder + separator) + os.fsencode(name)
-            else:
-                path = os.fsencode(os.path.normpath(os.path.join(here, source.path)))
+            path = os.fsencode(os.path.normpath(os.path.join(here, source.path)))
             located[source.path] = path, signature_of(path, status), status
     return located
-
-
-@lru_cache(16)
-def _folder_prefix(here: str, folder: str) -> bytes:
-    return os.fsencode(os.path.join(os.path.normpath(os.path.join(here, folder)), ""))
 
 
 def _status_of(source: Source) -> os.stat_result | None:
@@ -246,6 +241,7 @@ def _extract_and_compress(
 
 
 def _compress(page: Extracted, lossless: bool) -> Detections:
+    """Return a page's detections with each face's pixels as a JPEG, or if `lossless` a PNG."""
     assert page.detections
     faces = page.detections.faces.map(partial(as_stored, lossless=lossless))
     return page.detections._replace(faces=faces)

@@ -1,7 +1,7 @@
 """Open an SQLite file safely, and turn its failures into errors that name a remedy.
 
 Nothing here opens the file but SQLite: closing any other handle to it would drop every lock that
-this process holds on it.
+this process holds on it. All SQL must work in SQLite 3.15.2, the oldest that Python accepts.
 """
 
 import os
@@ -11,13 +11,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
-from .. import open_databases
 from ..errors import BusyError, FacerecError, NotFoundError
+from ..files import file_id, open_databases
 from .packing import DamageError
 
 BUSY_SECONDS = 120
-OLDEST_SQLITE = (3, 8, 8)  # the first with PRAGMA data_version; use no SQL that is newer
 
 NO_LOCKS = (
     "its file system refuses SQLite's locks; keep it on a local disk, or mount a Windows share "
@@ -36,7 +36,7 @@ GARBLED = ("no such table", "no such column", "unsupported file format", "Could 
 
 
 class Schema(NamedTuple):
-    """One kind of file: its tables, its history, and the words for it in messages."""
+    """One kind of file: its tables, its migrations, and the words for it in messages."""
 
     noun: str  # "model" or "index", which is also the parameter that names such a file
     application_id: bytes  # four bytes
@@ -62,14 +62,9 @@ class Database:
         self, path: str, schema: Schema, shown_as: str | None = None, create: bool = False
     ) -> None:
         self.path, self.name, self.schema = os.path.abspath(path), shown_as or path, schema
-        self._lock = threading.RLock()
-        self._writer: int | None = None  # the thread that has begun a transaction
+        self._lock = threading.RLock()  # held for one statement, or for one `reading`
+        self._write_lock, self._is_writing = threading.RLock(), False
         check_path(path, schema)
-        if sqlite3.sqlite_version_info < OLDEST_SQLITE:
-            raise FacerecError(
-                f"this Python has SQLite {'.'.join(map(str, sqlite3.sqlite_version_info))}; "
-                f"install one with SQLite {'.'.join(map(str, OLDEST_SQLITE))} or later"
-            )
         with self.errors():
             if create:
                 with suppress(FileExistsError):
@@ -81,7 +76,7 @@ class Database:
             self._file = os.stat(path)
             # Never mode=ro: a reader may have to roll back what a killed writer left.
             self._db = self._connect("mode=rw")
-        open_databases.hold(self, self._file)
+        open_databases[self] = file_id(path)
         try:
             self._prepare(create)
         except BaseException:
@@ -104,7 +99,7 @@ class Database:
                     ((application,),) = peek.execute("PRAGMA application_id")
                     ((found,),) = peek.execute("PRAGMA user_version")
         except sqlite3.DatabaseError as error:
-            if _kind(error) != "NOTADB":
+            if _error_name(error) != "NOTADB":
                 raise
         noun = self.schema.noun
         if application != int.from_bytes(self.schema.application_id, "big"):
@@ -144,7 +139,7 @@ class Database:
             try:
                 return self._db.execute(sql, values)
             except sqlite3.OperationalError as error:
-                if _kind(error) != "BUSY":
+                if _error_name(error) != "BUSY":
                     raise
         return self._db.execute(sql, values)
 
@@ -175,6 +170,7 @@ class Database:
             return True
 
     def refuse_if_changed(self) -> None:
+        """Raise `ChangedError` if the file was written by another connection, or replaced."""
         if self.changed or self.replaced:
             raise ChangedError(f"{self.name} changed while it was being read; try again")
 
@@ -183,7 +179,7 @@ class Database:
         return self.run("PRAGMA user_version")[0][0]
 
     def catch_up(self) -> None:
-        """Take the file as it is now for the state that `changed` compares with."""
+        """Note the present state of the file, so that `changed` reports only later writes."""
         self.version = self._data_version()
 
     @contextmanager
@@ -209,36 +205,33 @@ class Database:
                 self.run(f"PRAGMA user_version = {earlier + 1}")
             yield
 
-    def migrate(self) -> None:
-        """Bring the file up to today's format."""
-        with self.writing():
-            pass
-
     def migrate_a_copy(self) -> None:
         """Make a file of an earlier format readable, without writing to it."""
         if self.format != self.schema.format:
             self.continue_on_a_copy()
-            self.migrate()
+            with self.writing():
+                pass
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:
-        """Hold the write lock, and commit at the end. A nested call does nothing."""
-        if self._writer == threading.get_ident():
-            yield
-            return
-        self.run("BEGIN IMMEDIATE")
-        self._writer = threading.get_ident()
-        try:
-            with self.errors():
+        """Hold the write lock, and commit at the end. Threads take turns, and calls may nest."""
+        with self._write_lock:
+            if self._is_writing:
                 yield
-            self.run("COMMIT")
-        finally:
-            with self._lock, self.errors():
-                self._writer = None
-                self._db.rollback()
+                return
+            self.run("BEGIN IMMEDIATE")
+            self._is_writing = True
+            try:
+                with self.errors():
+                    yield
+                self.run("COMMIT")
+            finally:
+                with self._lock, self.errors():
+                    self._is_writing = False
+                    self._db.rollback()
 
     def continue_on_a_copy(self) -> None:
-        """Leave the file alone from now on. SQLite keeps the copy where no kill can strand it."""
+        """Work on a temporary copy from now on. It has no name, so a kill leaves nothing behind."""
         copy = sqlite3.connect("", isolation_level=None, check_same_thread=False)
         with self.reading():
             self.refuse_if_changed()
@@ -251,9 +244,10 @@ class Database:
     def close(self) -> None:
         with self._lock:
             self._db.close()
-        open_databases.release(self)
+        open_databases.pop(self, None)
 
     def damaged(self, cause: object) -> FacerecError:
+        """Make the error that says that this file is damaged."""
         return FacerecError(f"{self.name} is damaged ({cause}); {self.schema.if_damaged}")
 
     @contextmanager
@@ -268,7 +262,7 @@ class Database:
         except OSError as error:
             raise FacerecError(f"{self.name}: {(error.strerror or str(error)).lower()}") from None
         except sqlite3.Error as error:
-            kind = _kind(error)
+            kind = _error_name(error)
             if kind.startswith(("CORRUPT", "NOTADB")) or str(error).startswith(GARBLED):
                 raise self.damaged(error) from None
             if kind == "READONLY_DBMOVED":
@@ -293,9 +287,9 @@ def is_blank(path: str) -> bool:
 
 
 def uri(path: PurePath) -> str:
-    """Write a path as SQLite's address. It takes no host, so a share's goes into the path."""
-    address = path.as_uri()
-    return address if address.startswith("file:///") else address.replace("//", "////", 1)
+    """Write an absolute path as a URI for SQLite, which wants a share's host inside the path."""
+    address = quote(os.fsencode(path.as_posix()), safe="/:")
+    return f"file:///{address.removeprefix('/')}"
 
 
 def placeholders(values: Sequence[object]) -> str:
@@ -303,5 +297,5 @@ def placeholders(values: Sequence[object]) -> str:
     return ",".join("?" * len(values))
 
 
-def _kind(error: sqlite3.Error) -> str:
+def _error_name(error: sqlite3.Error) -> str:
     return getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_")

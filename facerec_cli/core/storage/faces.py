@@ -63,6 +63,7 @@ class Thumbnail:
 
     @classmethod
     def encode(cls, pixels: Array, suffix: str) -> Thumbnail:
+        """Compress grey or RGB pixels in the format ".jpg" or ".png"."""
         quality = [cv2.IMWRITE_JPEG_QUALITY, 95] if suffix == ".jpg" else []
         return cls(cv2.imencode(suffix, _swap_red_and_blue(pixels), quality)[1].tobytes())
 
@@ -124,11 +125,9 @@ class FaceTables:
     def add_picture(self, detections: Detections, file_hash: bytes, detector: bytes = b"") -> int:
         """Store a picture with all its faces, and return its id."""
         sql = "INSERT INTO pictures VALUES (NULL, ?, ?, ?)"
-        record = with_checksum(encode_picture(detections), file_hash.hex())
+        record = encode_picture(detections.picture, detections.cropped_from, file_hash)
         picture = self._database.insert(sql, file_hash, detector, record)
-        if detections.faces.whole:
-            self.add_face(picture, WHOLE, detections.faces.whole)
-        for number, face in enumerate(detections.faces.cuts):
+        for number, face in by_number(detections.faces).items():
             self.add_face(picture, number, face)
         return picture
 
@@ -224,10 +223,15 @@ class FaceTables:
         )
 
 
-def encode_picture(detections: Detections) -> bytes:
-    """Write which picture this is and, for a crop, which face it was cut from."""
-    cropped_from = detections.cropped_from
-    return detections.picture.to_bytes() + (cropped_from.to_bytes() if cropped_from else b"")
+def by_number(faces: DetectedFaces) -> dict[int, FaceSample]:
+    """Number the faces of a picture as they are stored."""
+    return ({WHOLE: faces.whole} if faces.whole else {}) | dict(enumerate(faces.cuts))
+
+
+def encode_picture(picture: PictureId, cropped_from: Origin | None, file_hash: bytes) -> bytes:
+    """Write the record that says which picture this is and, for a crop, which face it shows."""
+    content = picture.to_bytes() + (cropped_from.to_bytes() if cropped_from else b"")
+    return with_checksum(content, file_hash.hex())
 
 
 def decode_picture(record: object, file_hash: object) -> Detections:
@@ -239,6 +243,7 @@ def decode_picture(record: object, file_hash: object) -> Detections:
 
 
 def decode_embedding(face_id: int, vector: object) -> Array:
+    """Read a stored embedding, after verifying its checksum."""
     return np.frombuffer(checked(vector, f"embedding {face_id}"), "<f4")
 
 

@@ -1,7 +1,6 @@
 """The index file: the faces found in each photo and video, by the hash of the file's content."""
 
 import os
-import threading
 import time
 import zlib
 from collections import defaultdict
@@ -74,7 +73,7 @@ class IndexedFile(NamedTuple):
 
 
 def signature_of(path: bytes, status: os.stat_result) -> str:
-    """Return a text that changes when a file does, even if an editor keeps its date.
+    """Return a text that changes when a file does, even if an editor restores its date.
 
     It stays the same when the file's folder is moved.
     """
@@ -93,13 +92,11 @@ class IndexStore(Database):
 
     def __init__(self, path: Path, create: bool = True) -> None:
         super().__init__(os.fspath(path), INDEX, create=create)
-        self._writing = threading.Lock()
         self.run(f"PRAGMA cache_size = -{CACHE_KILOBYTES}")
         if self.format != INDEX.format:
-            try:
-                self.migrate()
-            except FacerecError:  # it is read-only
-                self.migrate_a_copy()
+            with suppress(FacerecError), self.writing():  # this migrates it, unless it is read-only
+                pass
+            self.migrate_a_copy()
 
     def hashes_at(self, paths: Sequence[bytes]) -> dict[tuple[bytes, str], bytes]:
         """Look up the hashes of files, by their path and the signature that they had."""
@@ -130,7 +127,7 @@ class IndexStore(Database):
                 for row, each in zip(rows, FaceTables(self, network).detections(rows), strict=True):
                     found[row[1]].append(each)
                 return dict(found)
-        with suppress(FacerecError), self._writing, self.writing():
+        with suppress(FacerecError), self.writing():
             for picture, _, _ in rows:
                 self.run("DELETE FROM pictures WHERE id = ?", picture)
         return {}
@@ -144,7 +141,7 @@ class IndexStore(Database):
     ) -> None:
         """Store files with their new detections, and new embeddings of faces that are stored."""
         tables = FaceTables(self, network)
-        with self._writing, self.writing():
+        with self.writing():
             replaced: list[tuple[bytes]] = []
             for file, detections in files:
                 replaced += self.run("SELECT file_hash FROM files WHERE path = ?", file.path)
@@ -154,7 +151,7 @@ class IndexStore(Database):
                         tables.add_picture(each, file.file_hash, detector)
             for face in embedded:
                 tables.set_embedding(face.stored_id or 0, face)
-            self._drop_unused(file_hash for (file_hash,) in replaced)
+            self._drop_unused(replaced)
 
     def _make_room(self, file_hash: bytes, detector: bytes) -> bool:
         """Drop a file's oldest results. Return False if it has this detector's already."""
@@ -168,21 +165,19 @@ class IndexStore(Database):
 
     def forget(self, paths: Iterable[bytes]) -> None:
         """Erase files and their faces. The faces stay if a copy of the file is still indexed."""
-        with self._writing, self.writing():
+        with self.writing():
             for path in paths:
-                held = self.run("SELECT file_hash FROM files WHERE path = ?", path)
+                hashes = self.run("SELECT file_hash FROM files WHERE path = ?", path)
                 self.run("DELETE FROM files WHERE path = ?", path)
-                self._drop_unused(file_hash for (file_hash,) in held)
+                self._drop_unused(hashes)
 
-    def _drop_unused(self, file_hashes: Iterable[bytes]) -> None:
-        for file_hash in file_hashes:
+    def _drop_unused(self, file_hashes: Iterable[tuple[bytes]]) -> None:
+        """Delete all that is known about each of these contents, unless some file still has it."""
+        for (file_hash,) in file_hashes:
             if not self.run("SELECT 1 FROM files WHERE file_hash = ? LIMIT 1", file_hash):
                 self.run("DELETE FROM pictures WHERE file_hash = ?", file_hash)
                 self.run("DELETE FROM dates WHERE file_hash = ?", file_hash)
                 self.run("DELETE FROM vectors")
-
-    def paths(self) -> list[bytes]:
-        return [path for (path,) in self.run("SELECT path FROM files")]
 
     def scanned_files(self, detector: bytes, network: bytes) -> set[bytes]:
         """Return the hashes of the files whose faces are stored for this detector and network."""
@@ -210,7 +205,7 @@ class IndexStore(Database):
                     vectors.append(checked(vector, f"embedding {face}"))
                     ids.append(face)
                 except DamageError:
-                    with suppress(FacerecError), self._writing, self.writing():
+                    with suppress(FacerecError), self.writing():
                         self.run(FORGET_FILE_OF_FACE, face)  # so that it is read again
             yield np.array(ids, int), np.frombuffer(b"".join(vectors), "<f4").reshape(-1, width)
 
@@ -261,7 +256,7 @@ class IndexStore(Database):
 
     def put_groups(self, key: bytes, groups: Arrays, vectors: Arrays, network: bytes) -> None:
         """Store groups. The vectors are left out if a face has been erased in the meantime."""
-        with self._writing, self.writing():
+        with self.writing():
             sql = "INSERT OR REPLACE INTO groups VALUES (NULL, ?, ?)"
             revision = self.insert(sql, key, pack(groups, key.hex()))
             fits = sum(each.nbytes for each in vectors.values()) < LARGEST_VALUE
@@ -276,7 +271,8 @@ class IndexStore(Database):
         return {file_hash: date.fromordinal(day) if day else None for file_hash, day in rows}
 
     def put_dates(self, days: Mapping[bytes, date | None]) -> None:
-        with self._writing, self.writing():
+        """Store the day on which each file was taken, by its hash. None means that it has none."""
+        with self.writing():
             for file_hash, day in days.items():
                 sql = "INSERT OR REPLACE INTO dates VALUES (?, ?)"
                 self.run(sql, file_hash, day.toordinal() if day else 0)
@@ -292,7 +288,7 @@ class IndexSummary(NamedTuple):
 def check_index(index: Path, *, prune: bool = False) -> IndexSummary:
     """Count the files in an index. With `prune`, forget those that are gone, and their faces."""
     with closing(IndexStore(index, create=False)) as store:
-        paths = store.paths()
+        paths = [path for (path,) in store.run("SELECT path FROM files")]
         gone = [path for path in paths if not os.path.isfile(path)]
         if prune and gone:
             store.forget(gone)

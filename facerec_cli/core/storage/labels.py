@@ -1,19 +1,21 @@
-"""The labels of a model: what was said about each face, on whose word, and where it was seen."""
+"""The labels of a model: what was said about each face, by whom, and where its photo is."""
 
 import os
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import count
 from typing import Any, NamedTuple
 
 from ..arrays import Size
+from ..files import digest, is_gone, signature
 from ..vision.origins import Origin, PictureId
 from ..vision.sample import DetectedFaces, Detections, FaceSample
-from .database import Database
-from .faces import WHOLE, FaceTables, decode_picture, encode_picture
+from .database import Database, placeholders
+from .faces import FaceTables, decode_picture, encode_picture
 from .packing import DamageError, checked, with_checksum
 
 IS, IS_NOT, IGNORE = "is", "is not", "ignore"  # verdicts
-FOLDER, TAG, USER = "folder", "tag", "user"  # sources, from the weakest
+FOLDER, TAG, USER = "folder", "tag", "user"  # sources of labels
 NOBODY = 0  # the person of a label that says to ignore a face
 
 LABEL_TABLES = [
@@ -46,7 +48,10 @@ type FacesByNumber = dict[int, FaceSample]  # of one picture: `WHOLE`, then the 
 
 
 class Label(NamedTuple):
-    """One statement about a face. A folder may also say only that a photo shows someone."""
+    """One statement about a face, or else that a person is somewhere in a photo.
+
+    The fields but the last are the columns of the table `labels`, in their order.
+    """
 
     id: int = 0
     person: int = NOBODY
@@ -78,6 +83,12 @@ class Label(NamedTuple):
         """Return the hash of the picture that holds the face. For a crop, that is its source."""
         return (self.origin.picture if self.origin else self.picture_id).key
 
+    def has_lost_its_file(self) -> bool:
+        """Tell whether the file at the label's path is gone, or now has other content."""
+        if not self.path or self.signature == signature(self.path) != "":
+            return False
+        return is_gone(self.path) or digest(self.path) not in (None, self.file_hash)
+
     def needs(self, face: FaceSample) -> bool:
         """Tell whether the model must keep this face of the label's photo."""
         if self.verdict != IS or not self.pointed:
@@ -87,6 +98,7 @@ class Label(NamedTuple):
         return self.is_about(face.origin)
 
     def is_about(self, origin: Origin | None) -> bool:
+        """Tell whether this label is known to be about that face."""
         return bool(self.origin and origin and self.origin.is_same_face(origin))
 
 
@@ -102,10 +114,12 @@ COLUMNS = Label._fields[:-1]
 
 
 def encode_name(name: str) -> bytes:
+    """Encode a name for storing. It may come from a file name that is not valid UTF-8."""
     return name.encode("utf-8", "surrogateescape")
 
 
 def decode_name(name: object) -> str:
+    """Read a name that `encode_name` wrote."""
     if not isinstance(name, bytes):
         raise DamageError("a name is missing")
     return name.decode("utf-8", "surrogateescape")
@@ -117,43 +131,55 @@ def checked_origin(row: tuple[Any, ...]) -> bytes:
 
 
 class Labels:
-    """All the labels of a model, in memory.
+    """All the labels of a model. They are held in memory, and each is decoded when first used.
 
     Changes go straight to the file, so they need an open write. The people and pictures that they
-    touch are noted, so that only those have to be fitted again.
+    affect are noted, so that only those have to be fitted again.
     """
 
     def __init__(self, database: Database) -> None:
         self._database, self.tables = database, FaceTables(database)
-        self.by_id: dict[int, Label] = {}
-        self._of_person = defaultdict[int, set[int]](set)
-        self._of_picture_key = defaultdict[bytes, set[int]](set)
-        self._of_picture = defaultdict[int, set[int]](set)
+        self._by_id: dict[int, Label | tuple[Any, ...]] = {}  # a plain tuple is an undecoded row
+        self._ids = defaultdict[tuple[str, int | bytes], set[int]](set)  # see `_index_keys`
         self.changed_people: set[int] = set()
         self.changed_pictures: set[bytes] = set()  # by key
-        self.added: set[int] = set()
+        self.has_additions = False
         columns = ", ".join(f"labels.{column}" for column in COLUMNS)
         sql = f"SELECT {columns}, file_hash, record FROM labels LEFT JOIN pictures"
         with database.errors():
             for row in database.run(f"{sql} ON pictures.id = picture ORDER BY labels.id"):
-                self._remember(_decode(row))
+                self._remember(row)
+        self._new_ids = count(max(self._by_id, default=0) + 1)  # SQLite would reuse a dropped one
+
+    def __contains__(self, label_id: int) -> bool:
+        return label_id in self._by_id
+
+    def __getitem__(self, label_id: int) -> Label:
+        if not isinstance(label := self._by_id[label_id], Label):
+            try:
+                label = self._by_id[label_id] = _decode(label)
+            except DamageError as error:
+                raise self._database.damaged(error) from None
+        return label
 
     def all(self) -> list[Label]:
-        return list(self.by_id.values())
+        """List every label, the oldest first."""
+        return [self[label_id] for label_id in self._by_id]
 
     def of_person(self, person: int) -> list[Label]:
-        return self._in_order(self._of_person.get(person, ()))
+        """List the labels that say that a face is, or is not, this person."""
+        return self._look_up("person", person)
 
     def in_picture(self, key: bytes) -> list[Label]:
-        """List the labels of a picture, of its copies, and of the crops cut from it."""
-        return self._in_order(self._of_picture_key.get(key, ()))
+        """List the labels of a picture, of its copies, and of the crops that were made from it."""
+        return self._look_up("picture_key", key)
 
-    def sharing_row(self, picture: int) -> list[Label]:
+    def of_picture_row(self, picture: int) -> list[Label]:
         """List the labels whose photo is this row of the table of pictures."""
-        return self._in_order(self._of_picture.get(picture, ()))
+        return self._look_up("picture", picture)
 
-    def _in_order(self, ids: Iterable[int]) -> list[Label]:
-        return [self.by_id[label] for label in sorted(ids)]
+    def _look_up(self, field: str, value: int | bytes) -> list[Label]:
+        return [self[label_id] for label_id in sorted(self._ids.get((field, value), ()))]
 
     def faces(self, labels: Iterable[Label]) -> dict[int, FacesByNumber]:
         """Read the stored faces of these labels' photos, by `Label.picture`."""
@@ -162,7 +188,9 @@ class Labels:
 
     def add(self, new: NewLabel) -> Label:
         """Store a label with its faces, which replace earlier copies of the same faces."""
-        label = new.label._replace(picture=self._picture_row(new), face=None)
+        label = new.label._replace(
+            id=next(self._new_ids), picture=self._picture_row(new), face=None
+        )
         earlier = self.faces([label])[label.picture]
         taken = set(earlier)
         for number, face in new.faces.items():
@@ -174,94 +202,104 @@ class Labels:
                 number = max(taken) + 1
             self.tables.add_face(label.picture, number, face)
             taken.add(number)
-        marks = ", ".join("?" * len(COLUMNS))
-        sql = f"INSERT INTO labels VALUES ({marks})"
-        label = label._replace(id=self._database.insert(sql, None, *_encode(label)[1:]))
-        self._remember(label)
-        self.added.add(label.id)
-        for affected in self.sharing_row(label.picture):
+        self._store(label)
+        self.has_additions = True
+        for affected in self.of_picture_row(label.picture):
             self.mark_changed(affected)
         return label
 
     def _picture_row(self, new: NewLabel) -> int:
         """Find or add the row of a label's photo."""
         picture = new.label.picture_id
-        described = Detections(picture, DetectedFaces(None, []), new.cropped_from)
-        file_hash = picture.file_hash or picture.pixel_hash
+        file_hash = picture.file_hash or picture.pixel_hash  # a video's frame has only the second
         sql = "SELECT id, record FROM pictures WHERE file_hash = ?"
         for row, record in self._database.run(sql, file_hash):
             stored = decode_picture(record, file_hash).picture
             if stored.page == picture.page:
                 if picture.pixel_hash and stored != picture:
-                    self.set_picture_id(row, described)
+                    self.set_picture_id(row, picture, new.cropped_from)
                 return row
-        return self.tables.add_picture(described, file_hash)
+        no_faces = Detections(picture, DetectedFaces(None, []), new.cropped_from)
+        return self.tables.add_picture(no_faces, file_hash)
 
-    def set_picture_id(self, row: int, described: Detections) -> None:
-        """Record what decoding a photo anew has shown, such as the hash of its pixels."""
-        picture = described.picture
-        file_hash = picture.file_hash or picture.pixel_hash
-        record = with_checksum(encode_picture(described), file_hash.hex())
+    def set_picture_id(
+        self, row: int, picture: PictureId, cropped_from: Origin | None = None
+    ) -> None:
+        """Record what decoding a photo again has shown, such as the hash of its pixels."""
+        labels = self.of_picture_row(row)
+        record = encode_picture(picture, cropped_from, picture.file_hash or picture.pixel_hash)
         self._database.run("UPDATE pictures SET record = ? WHERE id = ?", record, row)
-        for label in self.sharing_row(row):
+        for label in labels:
             origin = label.origin
             if origin and origin.picture == label.picture_id:
                 origin = origin._replace(picture=picture)
             self.update(label._replace(picture_id=picture, origin=origin))
-            self.mark_changed(self.by_id[label.id])
+            self.mark_changed(self[label.id])
 
-    def update(self, label: Label) -> None:
-        """Overwrite the stored label that has this id."""
-        changes = ", ".join(f"{column} = ?" for column in COLUMNS[1:])
-        sql = f"UPDATE labels SET {changes} WHERE id = ?"
-        self._database.run(sql, *_encode(label)[1:], label.id)
-        self._forget(self.by_id[label.id])
-        self._remember(label)
+    def update(self, label: Label) -> bool:
+        """Overwrite the stored label that has this id, and tell whether that changed anything."""
+        if label == (old := self[label.id]):
+            return False
+        self._forget(old)
+        self._store(label)
+        return True
 
     def reassign(self, label: Label, person: int) -> None:
-        """Make a label speak of another person."""
+        """Give a label to another person."""
         self.mark_changed(label)
         self.update(label._replace(person=person, resembles=None))
-        self.mark_changed(self.by_id[label.id])
+        self.mark_changed(self[label.id])
 
     def drop(self, label: Label) -> None:
         """Delete a label, and the faces that no other label needs."""
-        label = self.by_id.pop(label.id)
+        self._forget(label := self[label.id])
+        del self._by_id[label.id]
         self._database.run("DELETE FROM labels WHERE id = ?", label.id)
-        self._forget(label)
         self.mark_changed(label)
-        if not (others := self.sharing_row(label.picture)):
+        if not (others := self.of_picture_row(label.picture)):
             self._database.run("DELETE FROM pictures WHERE id = ?", label.picture)
-        for face in self.faces(others).get(label.picture, {}).values():
+        for face in self.faces(others)[label.picture].values():
             if not any(other.needs(face) for other in others):
                 self.delete_face(face)
 
     def delete_face(self, face: FaceSample) -> None:
+        """Delete a stored face, with its thumbnail and its embedding."""
         self._database.run("DELETE FROM faces WHERE id = ?", face.stored_id)
 
     def mark_changed(self, label: Label) -> None:
+        """Note that a label's person, and everyone else in its picture, must be fitted again."""
         if label.person != NOBODY:
             self.changed_people.add(label.person)
         self.changed_pictures.add(label.picture_key)
 
-    def _remember(self, label: Label) -> None:
-        self.by_id[label.id] = label
-        self._of_person[label.person].add(label.id)
-        self._of_picture_key[label.picture_key].add(label.id)
-        self._of_picture[label.picture].add(label.id)
+    def _store(self, label: Label) -> None:
+        sql = f"INSERT OR REPLACE INTO labels VALUES ({placeholders(COLUMNS)})"
+        self._database.run(sql, *_encode(label))
+        self._remember(label)
+
+    def _remember(self, label: Label | tuple[Any, ...]) -> None:
+        self._by_id[label[0]] = label
+        for key in _index_keys(label):
+            self._ids[key].add(label[0])
 
     def _forget(self, label: Label) -> None:
-        self._of_person[label.person].remove(label.id)
-        self._of_picture_key[label.picture_key].remove(label.id)
-        self._of_picture[label.picture].remove(label.id)
+        for key in _index_keys(label):
+            self._ids[key].remove(label.id)
 
 
-def by_number(faces: DetectedFaces) -> FacesByNumber:
-    """Number the faces of a picture as they are stored."""
-    return ({WHOLE: faces.whole} if faces.whole else {}) | dict(enumerate(faces.cuts))
+def _index_keys(label: Label | tuple[Any, ...]) -> list[tuple[str, int | bytes]]:
+    """List the fields by which a label is looked up. Most rows need not be decoded for that."""
+    if isinstance(label, Label):
+        person, picture, picture_key = label.person, label.picture, label.picture_key
+    elif origin := checked_origin(label[1:8]):
+        person, picture, picture_key = label[1], label[-3], Origin.hashes_in(origin)[-1]
+    else:
+        return _index_keys(_decode(label))
+    return [("person", person), ("picture", picture), ("picture_key", picture_key)]
 
 
 def _is_same_record(new: FaceSample, old: FaceSample) -> bool:
+    """Tell whether a new face of a picture takes the place of a stored one."""
     if new.whole or old.whole:
         return new.whole and old.whole
     return bool(new.origin and old.origin and new.origin.is_same_face(old.origin))

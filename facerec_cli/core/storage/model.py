@@ -1,10 +1,12 @@
-"""The model file: its settings, its people, the faces that stand for them, and fitted methods.
+"""The model file: its settings, its people, their faces, the fitted methods and the removals.
 
 docs/model-file.md describes the tables.
 """
 
 import hashlib
 import os
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -17,10 +19,20 @@ from ..vision import descriptions
 from ..vision.alignment import Alignment, CropGeometry
 from ..vision.embedder import Embedder
 from ..vision.extractor import FaceExtractor
+from ..vision.origins import Origin
 from ..vision.sample import FaceSample
 from .database import ChangedError, Database, Schema
 from .faces import FACE_TABLES, WHOLE, FaceTables, thumbnail_of
-from .labels import CHECKED_COLUMNS, LABEL_TABLES, checked_origin, decode_name, encode_name
+from .labels import (
+    CHECKED_COLUMNS,
+    FOLDER,
+    IS,
+    LABEL_TABLES,
+    Label,
+    checked_origin,
+    decode_name,
+    encode_name,
+)
 from .migrations import from_format_1, from_format_2
 from .packing import DamageError, pack, unpack
 
@@ -51,10 +63,12 @@ MODEL = Schema(
     if_damaged="restore a copy, or enroll afresh",
 )
 LARGEST_METHOD = 990_000_000  # bytes; SQLite stores at most a billion in one value
+REMOVED = -1  # in place of a person's id: someone who was removed
+ANY_NAME = ""  # removed faces are recorded under this name, as `group` may give them any number
 
 
 class Settings(NamedTuple):
-    """What holds for the whole model, and what made its numbers."""
+    """The settings of a whole model, and the versions that its fitted methods came from."""
 
     alignment: Alignment
     embedder: str  # the identity of the network that embedded the faces, if one did
@@ -113,6 +127,7 @@ class ModelStore(Database):
             return unpack(found[0][0] if found else None, context)
 
     def settings(self) -> Settings:
+        """Read the settings of the whole model."""
         arrays = self.read_arrays("SELECT arrays FROM settings", (), "settings")
         return Settings(
             Alignment.from_arrays(part_of(arrays, "frame")),
@@ -124,6 +139,7 @@ class ModelStore(Database):
         )
 
     def put_settings(self, settings: Settings) -> None:
+        """Replace the settings of the whole model."""
         arrays = {
             **nest(frame=settings.alignment.to_arrays(), network=settings.network),
             "embedder": np.frombuffer(settings.embedder.encode(), np.uint8),
@@ -168,10 +184,12 @@ class ModelStore(Database):
             return {i: decode_name(name) for i, name in self.run("SELECT id, name FROM people")}
 
     def find_person(self, name: str) -> int | None:
+        """Return the id of the person who has exactly this name."""
         found = self.run("SELECT id FROM people WHERE name = ?", encode_name(name))
         return found[0][0] if found else None
 
     def find_or_add_person(self, name: str) -> int:
+        """Return the id of the person who has this name, adding them if they are new."""
         insert = "INSERT INTO people (name, photos) VALUES (?, 0)"
         return self.find_person(name) or self.insert(insert, encode_name(name))
 
@@ -179,7 +197,7 @@ class ModelStore(Database):
         self.run("UPDATE people SET name = ? WHERE id = ?", encode_name(name), person)
 
     def recount(self, person: int) -> None:
-        """Count a person's faces anew. Someone whom no label mentions is forgotten."""
+        """Update the count of a person's faces. Someone whom no label mentions is forgotten."""
         sql = "SELECT count(face), count(*) FROM labels WHERE person = ?"
         ((faces, labels),) = self.run(sql, person)
         self.run("UPDATE people SET photos = ? WHERE id = ?", faces, person)
@@ -221,7 +239,7 @@ class ModelStore(Database):
         return found
 
     def gallery(self, roster: Roster, extractor: FaceExtractor) -> Gallery:
-        """Return the people as methods are fitted to them. Faces are read when asked for."""
+        """Return the gallery to fit a method to. It reads each person's faces on demand."""
 
         def faces_of(position: int) -> list[FaceSample]:
             faces = [each.face for each in self.gallery_faces(roster.ids[position])]
@@ -243,6 +261,7 @@ class ModelStore(Database):
         return self.read_arrays(sql, (spec,), f"{spec} {roster.hash.hex()}")
 
     def put_method(self, spec: str, roster: Roster, arrays: Arrays) -> None:
+        """Store what a method learned from the people of this roster."""
         if sum(array.nbytes for array in arrays.values()) > LARGEST_METHOD:
             raise UnfitError(f"the method {spec} would take over 1 GB here; use a smaller size")
         packed = pack(arrays, f"{spec} {roster.hash.hex()}")
@@ -278,3 +297,67 @@ class StoredTemplates:
         with self._store.reading():
             stored = self._store.run("SELECT 1 FROM templates WHERE spec = ? LIMIT 1", self._spec)
             return dict, ({n: self[n] for n in range(len(self._ids)) if stored},)
+
+
+class Removals:
+    """Remembers who was removed, as salted hashes that give back neither a name nor a photo.
+
+    Each removal has a number. It is recorded under every name that the person's photos came with,
+    by one hash for each photo's content and one for its path. Format 1 recorded only names, and
+    did so for a rename too. The tables are read once, and changing them needs an open write.
+    """
+
+    def __init__(self, store: ModelStore) -> None:
+        self._store, self._salt = store, store.settings().salt
+        former_names = store.run("SELECT hash, person FROM former_names")
+        self._former_names = {name: person or REMOVED for name, person in former_names}
+        self._numbers = defaultdict[bytes, dict[bytes, int]](dict)  # by name, then by photo
+        for name, mark, number in store.run("SELECT name, mark, number FROM removals"):
+            self._numbers[name][mark] = number
+
+    def _hash(self, name: str, *more: bytes) -> bytes:
+        return hashlib.sha256(b"\0".join([self._salt + encode_name(name), *more])).digest()
+
+    def meaning_in_format_1(self, name: str) -> int | None:
+        """Return the person who had this name before format 1 renamed them, or `REMOVED`."""
+        return self._former_names.get(self._hash(name))
+
+    def includes(self, name: str) -> bool:
+        """Tell whether anyone was removed under this name."""
+        has_photos = self._hash(name.casefold()) in self._numbers
+        return has_photos or self.meaning_in_format_1(name) == REMOVED
+
+    def of_photo(self, name: str, photo: bytes | str) -> int | None:
+        """Return the number of the removal that took a photo, given by its hash or its path."""
+        numbers = self._numbers.get(self._hash(name.casefold()), {})
+        return numbers.get(self._hash(name.casefold(), os.fsencode(photo)))
+
+    def includes_face(self, origin: Origin | None) -> bool:
+        """Tell whether this very face was labelled as someone who was then removed."""
+        return bool(origin and self.of_photo(ANY_NAME, origin.id))
+
+    def add(self, name: str, person: int, labels: Iterable[Label]) -> None:
+        """Record the removal of a person with these labels."""
+        run = self._store.run
+        run("UPDATE former_names SET person = NULL WHERE person = ?", person)
+        ((number,),) = run("SELECT 1 + coalesce(max(number), 0) FROM removals")
+        for label in (each for each in labels if each.verdict == IS):
+            # A file that was named by itself may be a camera's snapshot, so its path says nothing.
+            photos = [label.file_hash] + [os.fsencode(label.path)] * (label.source == FOLDER)
+            marks = [(n.casefold(), photo) for n in (name, label.given_name) for photo in photos]
+            marks += [(ANY_NAME, label.origin.id.encode())] if label.origin else []
+            for under, photo in marks:
+                sql = "INSERT OR IGNORE INTO removals VALUES (?, ?, ?)"
+                run(sql, self._hash(under), number, self._hash(under, photo))
+
+    def readmit(self, name: str, numbers: Iterable[int]) -> None:
+        """Forget these removals of a name, and one from format 1."""
+        run = self._store.run
+        for number in numbers:
+            sql = "DELETE FROM removals WHERE name IN (?, ?) AND number = ?"
+            run(sql, self._hash(name.casefold()), self._hash(ANY_NAME), number)
+        run("DELETE FROM former_names WHERE hash = ? AND person IS NULL", self._hash(name))
+
+    def redirect_format_1_names(self, person: int, merged_into: int) -> None:
+        """Make the former names of one person mean another, when the two are merged."""
+        self._store.run("UPDATE former_names SET person = ? WHERE person = ?", merged_into, person)
