@@ -92,13 +92,14 @@ def _tightness(total: Array, size: int, profile: Profile) -> float:
     return min(max(estimate, profile.impostors.deviation), profile.cosine_at(GREATEST_TIGHTNESS))
 
 
-def are_distinct(agreement: float, smaller_size: float) -> bool:
+def are_distinct(agreement: float, m: int, n: int) -> bool:
     """Tell whether two groups are so much tighter within than between that they show two people.
 
     The `agreement` of lookalikes is about 0.6. Small groups need less than large ones, as they may
-    show only one occasion.
+    show only one occasion. A few faces say more against a large group than against a few others.
     """
-    return agreement < LEAST_AGREEMENT * (smaller_size - 1) / (smaller_size + 1)
+    size = min(math.sqrt(m * n), 2 * min(m, n) - 1)
+    return agreement < LEAST_AGREEMENT * (size - 1) / (size + 1)
 
 
 def impostor_levels(faces: Centroids, profile: Profile) -> Array:
@@ -303,7 +304,7 @@ class _Clustering:
         margin -= self._bar_by_size.item(max(m, n))
         if margin < 0:
             return margin
-        if are_distinct(agreement(ours, m, theirs, n, profile), min(m, n)):
+        if are_distinct(agreement(ours, m, theirs, n, profile), m, n):
             return -1
         shared = len(self._pictures_of(one) & self._pictures_of(other))
         return margin - sharing_penalty(shared, min(m, n))

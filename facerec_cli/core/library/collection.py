@@ -30,7 +30,7 @@ from .naming import GroupedFaces
 lazy from ..search.track import FILE_INTERVAL, find_appearances
 
 MOST_FACES = 500_000  # and as many files in one run
-VERSION = 1  # raise it with any change to the clustering, so that stored groups are made again
+VERSION = 2  # raise it with any change to the clustering, so that stored groups are made again
 WHITENED_AT_ONCE = 1024
 
 

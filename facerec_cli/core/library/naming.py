@@ -1,14 +1,14 @@
 """Give names to the groups of a collection, from the enrolled people and the user's labels.
 
-The mean of a group is scored like a single probe, against the same threshold. A person takes the
-groups that match them, the best first, but none that appears beside those already taken or differs
-from them as another person would. The people's templates then include their groups, and the rest
-is scored again. Nothing here is stored, so a new label or another rate takes effect at once.
+A group is scored like a single probe, against the same threshold. A person takes the groups that
+match them, the best first, but none that appears beside those already taken or differs from them as
+another person would. The people's templates then grow by their groups, and the rest is scored
+again. Nothing here is stored, so a new label or another rate takes effect at once.
 """
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -19,7 +19,8 @@ from ..linalg import unit
 from ..scoring.calibration import deviations_of
 from ..scoring.centroids import Centroids
 from ..scoring.cosines import Cosines, CosineScorer
-from ..scoring.decision import CLOSE_NATS, CLOSE_SHARE, SECOND_MATCH
+from ..scoring.decision import CLOSE_NATS, CLOSE_SHARE, SECOND_MATCH, USUAL_FPIR
+from ..vision.profile import Profile
 from .clustering import (
     LINK,
     PENALTY_PER_PICTURE,
@@ -28,18 +29,18 @@ from .clustering import (
     are_distinct,
     impostor_levels,
     sharing_penalty,
-    similarity,
     sums_by_group,
     tie_scores,
 )
 
 NOBODY = -1
 MOST_SCORES = 100_000  # groups times people in one step; a larger job is sifted by cosine first
-# Deviations below the threshold at which a cosine still gets a score. Single faces are many, and
-# a match with a person's extra centroid is discounted anyway.
-GROUP_SLACK, FACE_SLACK, EXTRA_SLACK = 1.25, 0.75, -0.5
+SIEVE_SLACK = 1.0  # deviations below the threshold at which the sieve still passes a cosine
+SMALL_GROUP = 32  # faces; the mean of a larger group judges its faces better than enrolled photos
+SAMPLED_PHOTOS = 12  # of each person, among which the nearest is looked for
+CHANCE_OF_NEAREST = 0.2  # deviations times log(photos): what the nearest gains by chance alone
 LEAST_GAP = 2.5  # interquartile ranges between two people; the halves of a continuum leave one
-MOST_CREDIT = 0.5  # nats; the rest of the rate is left for the strangers who are in groups
+LEAST_CREDIT, MOST_CREDIT = -0.5, 0.7  # nats, for a single face in the second round
 ASSUMED_SINGLE = 10  # strangers, so that a handful of faces earns no credit
 LABELS_TO_IGNORE = 3  # a group with so many ignored faces is ignored, as is one with half
 
@@ -64,6 +65,14 @@ class People(NamedTuple):
     sizes: Array  # how many faces each person has
     faces: Callable[[int], Array]  # a person's enrolled faces, as whitened unit vectors
 
+    @classmethod
+    def of(cls, faces: Sequence[Centroids], profile: Profile, fpir: float = USUAL_FPIR) -> People:
+        """Enroll people who are in no model, given the faces of each."""
+        means = Centroids.joined([each.mean() for each in faces])
+        scorer = CosineScorer(profile, means, means.pick(slice(0)), np.zeros(0, int))
+        sizes = np.array([len(each.lengths) for each in faces])
+        return cls(scorer, scorer.threshold(fpir), sizes, lambda person: faces[person].vectors)
+
 
 class FaceLabels(NamedTuple):
     """What was said about some of a collection's faces, which are given by their rows."""
@@ -84,29 +93,6 @@ class Verdict(NamedTuple):
     group_size: int  # without copies
 
 
-class _Templates(NamedTuple):
-    """What groups are scored against: each person's mean, and the number of faces behind it."""
-
-    scorer: CosineScorer
-    sizes: Array
-
-    def score(self, means: Centroids) -> Array:
-        """Return groups x people in nats, given the groups' means. A single face scores as usual.
-
-        Two means of many faces are more alike than their faces are, also for relatives. So their
-        cosine is scaled down, the more so the looser the group and the larger the person.
-        """
-        scorer, lengths = self.scorer, np.linalg.norm(means.vectors, axis=1, keepdims=True) + 1e-9
-        probes = means._replace(vectors=means.vectors / lengths)
-        scales = lengths ** (self.sizes / (self.sizes + 2)).astype(np.float32)
-        cosines = Cosines(
-            probes,
-            probes.vectors @ scorer.means.vectors.T * scales,
-            probes.vectors @ scorer.extras.vectors.T * scales[:, scorer.owners],
-        )
-        return scorer.calibrate(cosines)
-
-
 class GroupedFaces:
     """The faces of a collection with their groups, and the sums that every naming starts from."""
 
@@ -124,7 +110,7 @@ class Naming:
     """The name of every face in a collection.
 
     Its groups are those of `grouped`, except that a face leaves its group and is judged by itself
-    if it is tied too loosely for the threshold, or if the labels say that it does not belong.
+    if it is tied too loosely to the group, or if the labels say that it does not belong.
 
     Attributes:
         groups, people, scores: For each face, its group, its person or `NOBODY`, and its score.
@@ -145,15 +131,16 @@ class Naming:
         self._removed = grouped.originals[list(labels.removed)].tolist()
         self._enrolled: dict[int, Array] = {}
         self._taken = defaultdict[int, list[int]](list)  # groups, by person
+        self._appearances = defaultdict[int, Counter[int]](Counter)  # by person, then by picture
+        self._grown_photos: dict[int, Array] = {}  # for each person whose template has grown
 
         self.groups, self.sizes, self._sums = grouped.groups, grouped.sizes, grouped.sums
         self._ties = grouped.ties
         if people:
-            self._templates = _Templates(people.scorer, people.sizes)
-            is_leaving = grouped.is_original & (grouped.ties < people.threshold)
-            is_leaving[[row for rows in self._rejected.values() for row in rows]] = True
-            self._separate(np.flatnonzero(is_leaving))
-            self._settle_disputes(people)
+            self._scorer, self._threshold = people.scorer, people.threshold
+            self._profile = people.scorer.profile
+            self._separate(self._loose_faces())
+            self._settle_disputes()
         self._order = np.argsort(self.groups, kind="stable")
         self._starts = np.searchsorted(self.groups[self._order], np.arange(len(self.sizes) + 1))
         self.group_people = np.full(len(self.sizes), NOBODY)
@@ -164,7 +151,7 @@ class Naming:
         self._follow_labels()
         if people:
             self._match()
-            self._templates = self._with_groups(people.scorer)
+            self._grow_templates()
             self._match(self._credit_for_single_faces())
 
         self.people = self.group_people[self.groups]
@@ -192,23 +179,24 @@ class Naming:
     def judge_newcomer(self, face: Centroids) -> Verdict:
         """Say what would become of one more face, without changing any group."""
         assert self._people
-        profile, threshold = self._people.scorer.profile, self._people.threshold
         vector, sums = face.vectors[0].astype(np.float32), self._sums.vectors
         lengths = np.sqrt(np.vecdot(sums, sums)) + 1e-9
         cosines, sizes = sums @ vector / lengths, np.maximum(self.sizes, 1)
         # A face that matches one stray face says little, so only real groups are considered.
         similarities = np.where(self.sizes > 1, cosines * np.sqrt(lengths / sizes), -1)
-        if len(sums) and similarities.max() >= profile.cosine_at(LINK):
+        if len(sums) and similarities.max() >= self._profile.cosine_at(LINK):
             group = int(similarities.argmax())
             pair = Centroids.joined([face, self._means(np.array([group]))])
-            level = impostor_levels(pair, profile).mean(keepdims=True)
-            tie = tie_scores(cosines[group], level, profile).item()
-            if tie >= threshold:
+            level = impostor_levels(pair, self._profile).mean(keepdims=True)
+            tie = tie_scores(cosines[group], level, self._profile).item()
+            stays = sizes[group] > SMALL_GROUP or cosines[group] >= self._likeness(vector).max()
+            if tie >= self._threshold and stays:
                 return self._group_verdict(group, tie)
-        # As in the collection, the enrolled faces judge first, and then with their groups.
-        for templates in (_Templates(self._people.scorer, self._people.sizes), self._templates):
-            (person,), (score,), (too_close,) = self._rank(templates.score(face))
-            if score >= threshold and not too_close:
+        # As in the collection, the enrolled faces judge first, and then the grown templates.
+        first = self._score(face, self._people.scorer)
+        for scores in (first, self._score(face, self._scorer, np.ones(1)) + LEAST_CREDIT):
+            (person,), (score,), (too_close,) = self._rank(scores)
+            if score >= self._threshold and not too_close:
                 obstacle = self._find_objection(face.vectors[0], int(person))
                 return Verdict(NOBODY if obstacle else int(person), int(person), score, obstacle, 1)
         obstacle = Obstacle.TOO_CLOSE if too_close else Obstacle.NONE
@@ -222,6 +210,24 @@ class Naming:
             Obstacle(self.obstacles[group]),
             int(self.sizes[group]),
         )
+
+    def _loose_faces(self) -> Array:
+        """List the faces that leave their groups, to be judged by themselves.
+
+        Those are the faces whose tie is below the threshold, and those labelled "is not". A face
+        also leaves a small group if it is nearer to an enrolled person than to the rest of the
+        group. Otherwise a few of Ben's faces in his brother's group would give it Ben's name.
+        """
+        grouped, sizes = self._grouped, self.sizes[self.groups]
+        is_loose = grouped.is_original & (grouped.ties < self._threshold)
+        is_contested = grouped.is_original & ~is_loose & (sizes > 1) & (sizes <= SMALL_GROUP)
+        is_contested[list(self._named)] = False
+        for rows in self._sift(self._vectors, np.flatnonzero(is_contested)):
+            faces = self._vectors[rows]
+            to_group = np.vecdot(faces, unit(self._sums.vectors[self.groups[rows]] - faces))
+            is_loose[rows] = self._likeness(faces).max(axis=1) > to_group
+        is_loose[[row for rows in self._rejected.values() for row in rows]] = True
+        return np.flatnonzero(is_loose)
 
     def _separate(self, rows: Array, together: bool = False) -> None:
         """Move faces, with their copies, into one new group or into a group each."""
@@ -241,7 +247,7 @@ class Naming:
         self.groups = groups[self._grouped.originals]
         self._ties = np.where(self.sizes[self.groups] > 1, self._ties, np.inf)
 
-    def _settle_disputes(self, people: People) -> None:
+    def _settle_disputes(self) -> None:
         """Split each group that is claimed for several people, by labels or by its scores.
 
         It stays with the strongest claimant. The faces that are nearer to a rival form a group
@@ -250,9 +256,9 @@ class Naming:
         labels = defaultdict[int, Counter[int]](Counter)
         for row, person in self._named.items():
             labels[int(self.groups[row])][person] += 1
-        groups, scores = self._likely_matches(self._templates, np.flatnonzero(self.sizes > 1))
+        groups, scores = self._likely_matches(np.flatnonzero(self.sizes > 1))
         best = scores.max(axis=1, keepdims=True)
-        contends = (scores >= people.threshold) & (best - scores < _least_lead(best))
+        contends = (scores >= self._threshold) & (best - scores < _least_lead(best))
         claims = defaultdict[int, dict[int, float]](dict)
         for position, person in np.argwhere(contends).tolist():
             claims[int(groups[position])][person] = scores[position, person]
@@ -282,18 +288,15 @@ class Naming:
 
     def _match(self, credit: float = 0) -> None:
         """Score the groups that have no name yet, and let each person take theirs."""
-        assert self._people
         is_open = (self.group_people == NOBODY) & (self.obstacles <= Obstacle.TOO_CLOSE)
-        groups, scores = self._likely_matches(
-            self._templates, np.flatnonzero(is_open & (self.sizes > 0))
-        )
+        groups, scores = self._likely_matches(np.flatnonzero(is_open & (self.sizes > 0)))
         scores[self.sizes[groups] == 1] += credit
         for person, rows in self._rejected.items():
             scores[np.isin(groups, self.groups[rows]), person] = -np.inf
         best, best_scores, too_close = self._rank(scores)
         self.candidates[groups], self.group_scores[groups] = best, best_scores
         self.obstacles[groups] = np.where(too_close, Obstacle.TOO_CLOSE, Obstacle.NONE)
-        matches = groups[(best_scores >= self._people.threshold) & ~too_close]
+        matches = groups[(best_scores >= self._threshold) & ~too_close]
         order = np.argsort(-self.group_scores[matches], kind="stable")
         for group in matches[order].tolist():
             person = int(self.candidates[group])
@@ -303,32 +306,38 @@ class Naming:
                 self._take(group, person)
 
     def _credit_for_single_faces(self) -> float:
-        """Return the nats that single faces gain because most strangers are in groups.
+        """Return the nats that a single face gains or loses when it is scored a second time.
 
-        The rate of false names is over all strangers' faces. If only half of the unnamed faces are
-        single, a given score is reached by half as many strangers as the calibration expects.
+        A second try gives a stranger a second chance, which costs something. But the rate of false
+        names is over all strangers' faces, and those that are in groups get no such chance. The
+        credit is at its greatest once half of the unnamed faces are in groups.
         """
         unnamed = self.sizes[self.group_people == NOBODY]
-        share = (np.sum(unnamed == 1) + ASSUMED_SINGLE) / (unnamed.sum() + ASSUMED_SINGLE)
-        return min(-math.log(share), MOST_CREDIT)
+        in_groups = unnamed[unnamed > 1].sum() / (unnamed.sum() + ASSUMED_SINGLE)
+        return float(np.interp(in_groups, [0, 0.5], [LEAST_CREDIT, MOST_CREDIT]))
 
     def _take(self, group: int, person: int) -> None:
         self.group_people[group], self.obstacles[group] = person, Obstacle.NONE
         self._taken[person].append(group)
+        rows = self.members(group)
+        pictures, originals = self._grouped.pictures[rows], self._grouped.originals[rows]
+        faces = set(zip(pictures.tolist(), originals.tolist(), strict=True))
+        self._appearances[person].update(picture for picture, _ in faces)
 
-    def _with_groups(self, scorer: CosineScorer) -> _Templates:
-        """Return templates that include the groups that each person has taken."""
-        means = Centroids(*(each.copy() for each in scorer.means))
-        sizes, clear_length = self._templates.sizes.copy(), scorer.profile.clear_length
+    def _grow_templates(self) -> None:
+        """Add to each person's mean and photos the groups that they have taken."""
+        means = Centroids(*(each.copy() for each in self._scorer.means))
         for person, groups in self._taken.items():
             enrolled, sums = self._faces_of(person), self._sums.pick(np.array(groups))
             # Unclear faces weigh less, or they would draw in other unclear faces.
-            weights = np.minimum(sums.lengths / self.sizes[groups] / clear_length, 1) ** 2
-            means.vectors[person] = unit(enrolled.sum(axis=0) + weights @ sums.vectors)
-            sizes[person] = count = len(enrolled) + self.sizes[groups].sum()
+            weights = np.minimum(sums.lengths / self.sizes[groups] / self._profile.clear_length, 1)
+            means.vectors[person] = unit(enrolled.sum(axis=0) + weights**2 @ sums.vectors)
+            count = len(enrolled) + self.sizes[groups].sum()
             for trait, added in zip(means[1:], sums[1:], strict=True):
                 trait[person] = (len(enrolled) * trait[person] + added.sum()) / count
-        return _Templates(scorer._replace(means=means), sizes)
+            taken = self._vectors[self._originals_of(*groups)]
+            self._grown_photos[person] = _sample(np.r_[enrolled, taken])
+        self._scorer = self._scorer._replace(means=means)
 
     def _find_obstacle(self, group: int, person: int) -> Obstacle:
         """Look for a reason not to give a group the name that it matches."""
@@ -341,62 +350,50 @@ class Naming:
         return Obstacle.NONE
 
     def _is_beside(self, group: int, person: int) -> bool:
-        """Tell whether a group shares too many pictures with a person to be that person."""
-        assert self._people
-        beside = self._neighbours(self._originals_of(group))
-        beside = beside[self.group_people[self.groups[beside]] == person]
-        if not len(beside):
-            return False
-        size, taken = int(self.sizes[group]), self._taken[person]
-        their_size = int(self.sizes[taken].sum())
-        shared = len(np.unique(self._grouped.pictures[beside]))
-        penalty = sharing_penalty(shared, min(size, their_size))
-        extra_nats = SECOND_MATCH * penalty / PENALTY_PER_PICTURE
-        if self.group_scores[group] < self._people.threshold + extra_nats:
-            return True
-        if shared == 1:
-            return False
-        # However well it matches, a group is someone else if only those pictures kept it apart
-        # from the person's groups, or if they are more than a collage or two would explain.
-        theirs = self._sums.vectors[taken].sum(axis=0)
-        alike = similarity(self._sums.vectors[group], size, theirs, their_size)
-        margin = alike - self._people.scorer.profile.cosine_at(LINK)
-        return margin < penalty and (margin >= 0 or penalty > PENALTY_PER_PICTURE)
+        """Tell whether a group shares too many pictures with a person to be that person.
 
-    def _originals_of(self, group: int) -> Array:
-        rows = self.members(group)
+        A picture counts if each has one face in it. With more, it is a collage of one person.
+        """
+        ours = Counter(self._grouped.pictures[self._originals_of(group)].tolist())
+        theirs = self._appearances[person]
+        if not (shared := sum(ours[picture] == theirs[picture] == 1 for picture in ours)):
+            return False
+        smaller_size = min(self.sizes[group], self.sizes[self._taken[person]].sum())
+        # A very good score outweighs as much as one picture, which may have a mirror in it.
+        weight = sharing_penalty(shared, smaller_size) / PENALTY_PER_PICTURE
+        return weight > 1 or self.group_scores[group] < self._threshold + weight * SECOND_MATCH
+
+    def _originals_of(self, *groups: int) -> Array:
+        rows = np.concatenate([self.members(group) for group in groups])
         return rows[self._grouped.is_original[rows]]
 
-    def _neighbours(self, rows: Array) -> Array:
-        """Return the rows of all the faces that are in the same pictures as these."""
-        pictures = self._grouped.pictures
-        starts = np.searchsorted(pictures, pictures[rows])
-        counts = np.searchsorted(pictures, pictures[rows], side="right") - starts
-        return np.repeat(starts - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
-
     def _is_distinct(self, group: int, person: int) -> bool:
-        """Tell whether a group differs from all of a person's groups as another person would.
+        """Tell whether a group differs from all of a person's faces as another person would.
 
-        Another age of the same person differs too. But then the faces of one group shade into
-        those of the other, or one of the enrolled faces is of that age.
+        Another age of the same person differs too. But then the faces of the group shade into
+        theirs, or one of the enrolled faces is of that age.
         """
-        assert self._people
-        profile, enrolled = self._people.scorer.profile, self._faces_of(person)
-        sums, ours, size = self._sums.vectors, self._sums.vectors[group], int(self.sizes[group])
-        taken = [each for each in self._taken.get(person, []) if self.sizes[each] > 1]
-        if not taken:
-            theirs = enrolled.sum(axis=0), len(enrolled)
-            return are_distinct(agreement(ours, size, *theirs, profile), min(size, len(enrolled)))
-        best, nearest = max(
-            (agreement(ours, size, sums[each], int(self.sizes[each]), profile), each)
-            for each in taken
+        enrolled, taken, sums = (
+            self._faces_of(person),
+            self._taken.get(person, []),
+            self._sums.vectors,
         )
-        if not are_distinct(best, min(size, int(self.sizes[taken].sum()))):
+        ours, size = sums[group], int(self.sizes[group])
+        total = enrolled.sum(axis=0) + sums[taken].sum(axis=0)
+        count = len(enrolled) + int(self.sizes[taken].sum())
+        if not are_distinct(agreement(ours, size, total, count, self._profile), size, count):
             return False
-        if _gap(*(self._vectors[self._originals_of(g)] for g in (group, nearest))) < LEAST_GAP:
-            return False
-        to_taken = (enrolled @ unit(sums[taken]).T).max(axis=1)
-        least = np.maximum(to_taken + profile.impostors.deviation, profile.looks_like)
+        to_own = np.vecdot(enrolled, unit(total - enrolled))
+        if taken := [each for each in taken if self.sizes[each] > 1]:
+            best, nearest = max(
+                (agreement(ours, size, sums[each], int(self.sizes[each]), self._profile), each)
+                for each in taken
+            )
+            gap = _gap(*(self._vectors[self._originals_of(each)] for each in (group, nearest)))
+            if gap < LEAST_GAP or not are_distinct(best, size, count):
+                return False
+            to_own = (enrolled @ unit(sums[taken]).T).max(axis=1)
+        least = np.maximum(to_own + self._profile.impostors.deviation, self._profile.looks_like)
         return not np.any(enrolled @ unit(ours) >= least)
 
     def _find_objection(self, vector: Array, person: int) -> Obstacle:
@@ -404,18 +401,17 @@ class Naming:
 
         Those are the faces labelled "is not", and the faces of people who were removed.
         """
-        assert self._people
         rejected = self._rejected.get(person)
         for obstacle, rows in ((Obstacle.REJECTED, rejected), (Obstacle.REMOVED, self._removed)):
             if rows:
                 direction = unit(vector)
                 own = self._likeness(direction[None], [person]).item()
                 lead = (self._vectors[rows] @ direction).max() - own
-                if lead > self._people.scorer.profile.impostors.deviation:
+                if lead > self._profile.impostors.deviation:
                     return obstacle
         return Obstacle.NONE
 
-    def _likeness(self, vectors: Array, people: Sequence[int]) -> Array:
+    def _likeness(self, vectors: Array, people: list[int] | slice = np.s_[:]) -> Array:
         """Return faces x people: the cosine with the mean of each person's enrolled faces."""
         assert self._people
         return vectors @ self._people.scorer.means.vectors[people].T.astype(np.float32)
@@ -430,38 +426,58 @@ class Naming:
         sums, sizes = self._sums.pick(groups), self.sizes[groups].astype(np.float32)
         return Centroids(sums.vectors / sizes[:, None], *(each / sizes for each in sums[1:]))
 
-    def _likely_matches(self, templates: _Templates, groups: Array) -> tuple[Array, Array]:
+    def _sift(self, vectors: Array, rows: Array) -> Iterator[Array]:
+        """Yield the rows in steps. Of very many, yield only those that may match someone."""
+        scorer, step = self._scorer, max(1, MOST_SCORES // len(self._scorer.means.lengths))
+        means, extras = (each.vectors.astype("f4") for each in (scorer.means, scorer.extras))
+        bar = self._profile.cosine_at(float(deviations_of(np.array(self._threshold))))
+        slack = SIEVE_SLACK * self._profile.impostors.deviation
+        for some in np.split(rows, range(step, len(rows), step)):
+            if len(rows) > step:
+                directions = unit(vectors[some]).T
+                is_likely = (means @ directions >= bar - slack).any(axis=0)
+                some = some[is_likely | (extras @ directions >= bar).any(axis=0)]
+            yield some
+
+    def _likely_matches(self, groups: Array) -> tuple[Array, Array]:
         """Return those of the groups that may match someone, and their scores for everyone."""
-        assert self._people
-        scorer, step = templates.scorer, max(1, MOST_SCORES // len(templates.sizes))
-        if len(groups) > step:
-            means, extras = (each.vectors.astype("f4") for each in (scorer.means, scorer.extras))
-            profile, likely = scorer.profile, []
-            bar = profile.cosine_at(float(deviations_of(np.array(self._people.threshold))))
-            for some in np.split(groups, range(step, len(groups), step)):
-                directions, deviation = (
-                    unit(self._sums.vectors[some]).T,
-                    profile.impostors.deviation,
-                )
-                best = np.maximum(
-                    (means @ directions).max(axis=0),
-                    (extras @ directions).max(axis=0, initial=-1) + EXTRA_SLACK * deviation,
-                )
-                slack = np.where(self.sizes[some] > 1, GROUP_SLACK, FACE_SLACK)
-                likely.append(some[best >= bar - slack * deviation])
-            groups = np.concatenate(likely)
-        parts = np.split(groups, range(step, len(groups), step))
-        return groups, np.concatenate([templates.score(self._means(each)) for each in parts])
+        parts = list(self._sift(self._sums.vectors, groups))
+        scores = [self._score(self._means(each), self._scorer, self.sizes[each]) for each in parts]
+        return np.concatenate(parts), np.concatenate(scores)
+
+    def _score(self, means: Centroids, scorer: CosineScorer, sizes: Array | None = None) -> Array:
+        """Return groups x people in nats, from the mean cosine of each group's faces.
+
+        A person's mean matches their earliest and latest photos badly. So, given the groups'
+        `sizes`, the best cosine of each may rise halfway to that with the person's nearest photo.
+        A single face gets that only from a grown template, and otherwise scores as it does alone.
+        """
+        directions, cosines = unit(means.vectors), means.vectors @ scorer.means.vectors.T
+        if sizes is not None:
+            best, deviation = cosines.argmax(axis=1), self._profile.impostors.deviation
+            best[(sizes == 1) & ~np.isin(best, list(self._grown_photos))] = NOBODY
+            for person in set(best.tolist()) - {NOBODY}:
+                rows, photos = best == person, self._grown_photos.get(person)
+                photos = _sample(self._faces_of(person)) if photos is None else photos
+                chance = CHANCE_OF_NEAREST * math.log(len(photos)) * deviation
+                nearest = (directions[rows] @ photos.T).max(axis=1) - chance
+                cosines[rows, person] += np.maximum(nearest - cosines[rows, person], 0) / 2
+        extras = means.vectors @ scorer.extras.vectors.T
+        return scorer.calibrate(Cosines(means._replace(vectors=directions), cosines, extras))
 
     def _rank(self, scores: Array) -> tuple[Array, Array, Array]:
         """Return for each row the best person, their score, and whether another is too close."""
-        assert self._people
         rows, best = np.arange(len(scores)), scores.argmax(axis=1)
         first = scores[rows, best].astype(float).round(2)
         scores[rows, best] = -np.inf
         second = scores.max(axis=1).astype(float).round(2)
-        too_close = (second >= self._people.threshold) & (second > first - _least_lead(first))
+        too_close = (second >= self._threshold) & (second > first - _least_lead(first))
         return np.where(np.isinf(first), NOBODY, best), first, too_close
+
+
+def _sample(faces: Array) -> Array:
+    """Pick at most `SAMPLED_PHOTOS` faces, evenly spaced."""
+    return faces[np.linspace(0, len(faces) - 1, min(len(faces), SAMPLED_PHOTOS)).astype(int)]
 
 
 def _least_lead(best_scores: Array) -> Array:

@@ -16,7 +16,6 @@ from facerec_cli.core.library.naming import (
 )
 from facerec_cli.core.linalg import unit
 from facerec_cli.core.scoring.centroids import Centroids
-from facerec_cli.core.scoring.cosines import CosineScorer
 from facerec_cli.core.vision.embedder import sface
 
 PROFILE = sface().profile
@@ -52,10 +51,7 @@ def group(vectors, pictures=None, typicality=ADULT, jobs=1):
 
 
 def enrol(*gallery, fpir=0.01, typicality=ADULT):
-    means = Centroids.joined([centroids(faces, typicality).mean() for faces in gallery])
-    scorer = CosineScorer(PROFILE, means, means.pick(slice(0)), np.zeros(0, int))
-    sizes = np.array(list(map(len, gallery)))
-    return People(scorer, scorer.threshold(fpir), sizes, gallery.__getitem__)
+    return People.of([centroids(faces, typicality) for faces in gallery], PROFILE, fpir)
 
 
 def name(grouped, people, **labels):
@@ -88,6 +84,32 @@ def test_two_people_who_share_pictures_stay_apart_even_at_055(rng):
     assert (naming.people[0::2] == 0).mean() >= 0.9 and (naming.people[1::2] == 0).mean() <= 0.1
     assert Obstacle.BESIDE in {naming.verdict(row).obstacle for row in range(1, 80, 2)}
     assert len(group(faces).sizes) == 1  # nothing else tells them apart
+
+
+def test_a_few_faces_of_a_person_do_not_name_their_siblings_group(rng):
+    named = []
+    for _ in range(10):
+        ben, brother = identities(rng, 2, alike=0.58)
+        faces = np.r_[photos(rng, ben, 3, 0.65), photos(rng, brother, 12, 0.65)]
+        named.append(name(group(faces), enrol(photos(rng, ben, 3, 0.65))).people == 0)
+    assert np.mean(named, axis=0)[:3].min() >= 0.9 and np.mean(named, axis=0)[3:].mean() <= 0.1
+
+
+def test_a_collage_of_several_ages_is_no_sign_of_a_sibling(rng):
+    ada, older = identities(rng, 2, alike=0.6)
+    faces = np.r_[photos(rng, ada, 2, 0.8), photos(rng, older, 1, 0.8)]
+    people = enrol(photos(rng, ada, 3, 0.8), fpir=0.03)
+    assert name(group(faces, np.array([0, 0, 0])), people).people.tolist() == [0, 0, 0]
+    beside = name(group(faces, np.array([0, 1, 1])), people)
+    assert beside.verdict(2).obstacle == Obstacle.BESIDE
+
+
+def test_a_group_is_named_by_the_one_enrolled_photo_of_its_age(rng):
+    child, adult = identities(rng, 2, alike=0.1)
+    people = enrol(np.r_[photos(rng, child, 1, 0.7), photos(rng, adult, 2, 0.7)])
+    faces = photos(rng, child, 10, 0.7)
+    assert (name(group(faces), people).people == 0).all()
+    assert named_alone(faces, people).mean() < 0.5
 
 
 def test_one_person_is_joined_across_a_chain_of_ages(rng):
