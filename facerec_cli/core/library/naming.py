@@ -358,7 +358,7 @@ class Naming:
         theirs = self._appearances[person]
         if not (shared := sum(ours[picture] == theirs[picture] == 1 for picture in ours)):
             return False
-        smaller_size = min(self.sizes[group], self.sizes[self._taken[person]].sum())
+        smaller_size = int(min(self.sizes[group], self.sizes[self._taken[person]].sum()))
         # A very good score outweighs as much as one picture, which may have a mirror in it.
         weight = sharing_penalty(shared, smaller_size) / PENALTY_PER_PICTURE
         return weight > 1 or self.group_scores[group] < self._threshold + weight * SECOND_MATCH

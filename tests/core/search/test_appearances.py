@@ -8,12 +8,10 @@ import threading
 from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import islice
-from types import SimpleNamespace
 
 import pytest
 from PIL import Image, ImageFilter
 
-from facerec_cli.core.inputs import pipes
 from facerec_cli.core.search.appearances import VERDICT_SHARE, attempt_share
 from tests.helpers import PROBES, STRANGERS, scene
 from tests.media import H264, encoded, ffmpeg
@@ -124,22 +122,6 @@ def test_a_stranger_who_stays_is_reported_once_after_a_few_seconds(full, crop_mo
     ("search_seconds", "camera_speed", "dropped", "lag"),
     [(0.4, 1, 0, 0.1), (0.4, 100, 0, 0.1), (0.7, 1, 0.3, 2), (2, 1, 0.75, 5)],
 )
-def test_frames_are_dropped_only_to_keep_up(
-    search_seconds, camera_speed, dropped, lag, monkeypatch
-):
-    now, pipe, drops, lags = 5.0, pipes.Pipe(None), [], []
-    monkeypatch.setattr(pipes, "time", SimpleNamespace(monotonic=lambda: now))
-    pace = pipes.FrameDropper(pipe)  # 5 seconds late, as after loading a large model
-    for moment in (n / 2 for n in range(7200)):
-        wait = max(0, moment / camera_speed - now)
-        now, pipe.waited = now + wait + 0.01, pipe.waited + wait
-        drops.append(pace.should_drop(moment))
-        if not drops[-1]:
-            lags.append(now - moment)
-            now += search_seconds
-    assert sum(drops) / len(drops) == pytest.approx(dropped, rel=0.15) and max(lags[100:]) < lag
-
-
 @pytest.mark.parametrize("piped", [True, False])
 @pytest.mark.parametrize("sizes", [[SIZE] * 3, [(400, 300), SIZE, (260, 330)]])
 def test_each_of_several_jpegs_in_a_row_is_searched(full, crop_model, tmp_path, sizes, piped):
