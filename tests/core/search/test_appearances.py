@@ -118,10 +118,6 @@ def test_a_stranger_who_stays_is_reported_once_after_a_few_seconds(full, crop_mo
     assert record["status"] == "unknown" and 2 <= record["end"] <= 6
 
 
-@pytest.mark.parametrize(
-    ("search_seconds", "camera_speed", "dropped", "lag"),
-    [(0.4, 1, 0, 0.1), (0.4, 100, 0, 0.1), (0.7, 1, 0.3, 2), (2, 1, 0.75, 5)],
-)
 @pytest.mark.parametrize("piped", [True, False])
 @pytest.mark.parametrize("sizes", [[SIZE] * 3, [(400, 300), SIZE, (260, 330)]])
 def test_each_of_several_jpegs_in_a_row_is_searched(full, crop_model, tmp_path, sizes, piped):
