@@ -8,9 +8,15 @@ from functools import lru_cache
 from pathlib import Path, PurePath
 from unicodedata import normalize
 
-from .arguments import ImageLike, as_source
-from .images import Source, describe_open_error
-from .kinds import Kind, kind_by_content, kind_by_name
+from .sources import (
+    ImageLike,
+    Kind,
+    Source,
+    as_source,
+    describe_open_error,
+    kind_by_content,
+    kind_by_name,
+)
 
 # Names that are never the user's own photos, or are only earlier copies of them.
 CLUTTER = re.compile(

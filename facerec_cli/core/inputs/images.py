@@ -1,26 +1,21 @@
-"""An input file, an upright picture in it, and helpers for pixels and boxes."""
+"""An upright picture that gives its pixels at any scale, and helpers for pixels and boxes."""
 
 import math
-import os
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field
+from contextlib import nullcontext
 from functools import cached_property
-from io import BytesIO
-from typing import IO
 
 import numpy as np
 lazy import xxhash
 
 from ..arrays import Array, Size
-from ..errors import UnreadableError, VideoError
 from .decoders import open_pages
 from .rasters import Page, Raster, decoding, least_reduction, shrink
+from .sources import MAX_BYTES as MAX_BYTES
+from .sources import Source as Source
+from .sources import describe_open_error as describe_open_error
 lazy from ..opencv import cv2
-lazy from .containers import holds_video
 
-MAX_BYTES = 2**30
 # A large JPEG is first decoded to at least the area of a square with this side. Stored labels
 # depend on it through `Picture.pixel_hash`.
 FIRST_DECODE_SIDE = 1100
@@ -30,74 +25,6 @@ SMALL_PIXELS = 1_000_000  # Views of a larger image are taken from halved copies
 Box = tuple[float, float, float, float]  # x, y, width, height
 
 _huge_decode = threading.Lock()  # Huge images are decoded one at a time, to bound the memory.
-
-
-@dataclass(frozen=True)
-class Source:
-    """An input that has not been decoded, under the name that the user gave it."""
-
-    path: str
-    content: bytes | None = field(default=None, repr=False)  # set if it is not on this disk
-    error: str | None = None  # why it is already known to be unreadable
-    file: IO[bytes] | None = None  # set if it is already open, as standard input is
-    video: bool = False  # whether it is known to be a video; `kinds.recognised` finds out
-    listed: bool = False  # whether it was found in a folder, whose listing has told its kind
-
-    @property
-    def is_live(self) -> bool:
-        """Tell whether it is a video that is searched as it arrives."""
-        return self.video and self.file is not None and not self.file.seekable()
-
-    @contextmanager
-    def open(self) -> Iterator[IO[bytes]]:
-        """Open the input at its start. Any failure to read it becomes an `UnreadableError`."""
-        if self.error:
-            raise UnreadableError(self.error)
-        try:
-            if self.content is not None:
-                yield BytesIO(self.content)
-            elif self.file:
-                if self.file.seekable():
-                    self.file.seek(0)
-                yield self.file
-            else:
-                if "\0" in self.path:
-                    raise OSError("a path cannot hold a NUL")
-                with open(self.path, "rb") as file:
-                    yield file
-        except (OSError, UnicodeError) as error:
-            raise UnreadableError(describe_open_error(self.path, error)) from None
-
-    def read(self) -> bytes:
-        """Read all the bytes of an image. Raises `VideoError` for a video."""
-        if self.video:
-            raise VideoError
-        if self.content is not None:
-            return self.content
-        with self.open() as file:
-            # On macOS, a pipe's size is what has arrived so far.
-            size = os.fstat(file.fileno()).st_size if file.seekable() else 0
-            if size <= MAX_BYTES and len(content := file.read(size or MAX_BYTES + 1)) <= MAX_BYTES:
-                return content
-            if size and holds_video(file):
-                raise VideoError
-        raise UnreadableError("the file is over the limit of 1 GiB for an image")
-
-    def packed(self) -> Source:
-        """Return a copy that carries its bytes, so that it can be sent to another machine."""
-        try:
-            return Source(self.path, self.read())
-        except VideoError:
-            return Source(self.path, video=True)
-        except UnreadableError as error:
-            return Source(self.path, error=str(error))
-
-
-def describe_open_error(path: str, error: Exception) -> str:
-    """Say in a few words why a file could not be opened."""
-    if "://" in path:
-        return "only local files are read; download it first"
-    return str(getattr(error, "strerror", None) or error).lower()
 
 
 class Picture:

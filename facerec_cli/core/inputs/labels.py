@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from ..errors import FacerecError, VideoError
 from .folders import ancestry, is_folder, kind_in_folder, listing, walk
-from .images import describe_open_error
-from .kinds import IMAGE_SUFFIXES, Kind, suffix
+from .sources import IMAGE_SUFFIXES, Kind, describe_open_error, suffix
 
 NUMBERED = re.compile(r"(.*?[^\s_.-])(?:[\s_.-]+\d+|\s*\(\d+\)|[\s_-]+[Cc]opy(?: \d+)?)")
 GLUED_NUMBER = re.compile(r"(.*\D)\d+")

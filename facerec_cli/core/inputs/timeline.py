@@ -7,14 +7,22 @@ the packets' timestamps, so that frames on which no sample depends are never dec
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from time import monotonic
 from typing import Any, NamedTuple
 
 from .images import Picture
+from .sources import Pipe
 
 LONGEST_STEP = 10.0  # seconds; where recordings can be joined, FFmpeg takes a longer gap for a join
 LONG_STILL = 0.5  # seconds on screen, from which a frame is sampled at both of its ends
 LONGEST_STEP_BACK = 0.5  # seconds; a timestamp that goes further back means that the clock reset
 ROUNDING = 2e-4  # seconds by which a rounded timestamp may be early
+
+# A search that is behind the camera takes a frame only if this share of its lag has passed since
+# the last one. Samples thus grow sparser as the lag grows, until the search keeps up.
+GAP_PER_LAG = 0.5
+CAUGHT_UP = 0.1  # seconds of waiting for one frame, which proves that there is no backlog
+LONGEST_DROP = 1.0  # seconds spent dropping frames, after which one is searched however late
 
 LOOK_AHEAD = 16  # frames; no codec reorders them further than this
 FEWEST_SKIPPED = 4  # frames; skipping fewer does not pay for restarting the decoder's threads
@@ -165,3 +173,35 @@ def _is_too_long(unwanted: list[MarkedPacket], following: MarkedPacket) -> bool:
     if not unwanted:
         return False
     return abs((following.timestamp or 0) - (unwanted[0].timestamp or 0)) > LONGEST_STEP / 2
+
+
+class FrameDropper:
+    """Estimates how far a search lags behind a live stream, and drops frames to make that up.
+
+    A stream that comes faster than it plays, as from `cat`, puts the search ahead, and loses no
+    frame. Time spent waiting for the pipe shows that the search is neither ahead nor behind.
+    """
+
+    def __init__(self, pipe: Pipe) -> None:
+        self._pipe, self._lag, self._dropping_since = pipe, 0.0, math.inf
+        self._last: tuple[float, float, float] | None = None  # clock, frame's time, total wait
+        self._searched = -math.inf  # the time of the last frame that was not dropped
+
+    def should_drop(self, frame_time: float) -> bool:
+        """Tell whether to skip the frame that plays at this time. Call it once for each frame."""
+        now, waited = monotonic(), self._pipe.waited
+        then, last_frame_time, last_waited = self._last or (now, frame_time, waited)
+        if math.isfinite(self._searched):  # the first search is slow, as it loads the networks
+            self._last = now, frame_time, waited
+        # The backlog from before the first frame cannot be seen, so drop more than seems needed.
+        gained = (frame_time - last_frame_time) * (1 if last_frame_time == self._searched else 0.5)
+        lag = self._lag + (now - then) - gained
+        self._lag = math.copysign(max(0, abs(lag) - (waited - last_waited)), lag)
+        if waited - last_waited > CAUGHT_UP:
+            self._lag = min(self._lag, 0)
+        is_too_soon = frame_time - self._searched < GAP_PER_LAG * self._lag
+        if is_too_soon and now - self._dropping_since < LONGEST_DROP:
+            self._dropping_since = min(self._dropping_since, now)
+            return True
+        self._dropping_since, self._searched = math.inf, frame_time
+        return False

@@ -19,10 +19,10 @@ from ..arrays import Array
 from ..errors import UnreadableError
 from .containers import TruncationCheck, is_run_of_images, open_video
 from .decoders import HEAD, is_animation, open_with_pillow, starts_as_image
-from .images import Picture, Source
-from .pipes import FrameDropper, Pipe
+from .images import Picture
 from .rasters import Turn, check_size, decoding, to_displayable, turn_of
-from .timeline import Clock, Frame, mark_wanted, sample, skip_to_keyframes
+from .sources import Pipe, Source
+from .timeline import Clock, Frame, FrameDropper, mark_wanted, sample, skip_to_keyframes
 lazy from ..opencv import cv2
 
 USUAL_RATE = 25  # frames a second, where a stream does not say

@@ -8,8 +8,8 @@ from PIL import Image, ImageOps
 
 from facerec_cli.core.errors import FacerecError, UnreadableError, VideoError
 from facerec_cli.core.inputs import heif, rasters
-from facerec_cli.core.inputs.arguments import as_source
 from facerec_cli.core.inputs.images import Picture, pages, rgb
+from facerec_cli.core.inputs.sources import as_source
 from tests.helpers import PROBES, scene
 from tests.media import dng, encoded
 

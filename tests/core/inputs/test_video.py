@@ -14,7 +14,8 @@ from PIL import Image
 
 from facerec_cli.core.errors import UnreadableError
 from facerec_cli.core.inputs.folders import expand
-from facerec_cli.core.inputs.images import Source, rgb
+from facerec_cli.core.inputs.images import rgb
+from facerec_cli.core.inputs.sources import Source
 from facerec_cli.core.inputs.video import sampled_frames
 from tests.media import H264, encoded, ffmpeg
 

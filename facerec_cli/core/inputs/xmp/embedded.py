@@ -22,8 +22,8 @@ lazy import pillow_heif
 from ...errors import UnreadableError
 from ..decoders import HEAD, open_header, starts_as_image
 from ..heif import heif_turn
-from ..images import Source
 from ..rasters import Turn, turn_of
+from ..sources import Source
 from .keywords import digests_but_keywords
 from .packet import MAX_BYTES, NOT_IN_XML, Packet, tag_of, value_of
 lazy from ..containers import open_video

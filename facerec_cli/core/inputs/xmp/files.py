@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ...errors import UnreadableError
-from ..kinds import IMAGE_SUFFIXES, Kind, kind_by_name, suffix
+from ..sources import IMAGE_SUFFIXES, Kind, kind_by_name, suffix
 from . import keywords, regions
 from .embedded import Embedded, read_embedded
 from .guesses import OLD_FACES, OLD_KEYWORDS, Guesses, name_digest, read_history

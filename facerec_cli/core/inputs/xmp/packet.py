@@ -15,7 +15,7 @@ from functools import cache
 from lxml import etree
 
 from ...errors import UnreadableError
-from ..images import describe_open_error
+from ..sources import describe_open_error
 
 type Node = etree._Element
 
