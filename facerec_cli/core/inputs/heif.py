@@ -19,6 +19,7 @@ lazy from av.container import InputContainer
 from ..arrays import Array, Size
 from ..errors import UnreadableError, VideoError
 from .rasters import (
+    ALL_TURNS,
     MAX_DECODED_PIXELS,
     Page,
     Raster,
@@ -60,8 +61,7 @@ def heif_turn(image: Any) -> Turn:
             upright = np.rot90(upright, value // 90)
         elif name == "imir":
             upright = np.flip(upright, value)
-    turns = map(Turn.of_exif, range(1, 9))
-    return next(turn for turn in turns if np.array_equal(turn.upright(stored), upright))
+    return next(turn for turn in ALL_TURNS if np.array_equal(turn.upright(stored), upright))
 
 
 def _transformations(image: Any) -> list[tuple[Any, ...]]:
@@ -77,7 +77,7 @@ def _decode(content: bytes, number: int, scale: float) -> Raster:
     if image.info.get("tiling"):
         with (
             suppress(av.FFmpegError, ValueError, RuntimeError),
-            _open_container(content) as container,
+            av.open(io.BytesIO(content), "r", format="mov", options=DECODER_OPTIONS) as container,
         ):
             _check_complete(container, len(content))
             if len(file) == 1 and _suits_ffmpeg(image):
@@ -87,10 +87,6 @@ def _decode(content: bytes, number: int, scale: float) -> Raster:
     else:
         raster = raster_of_samples(np.asarray(image), Turn()).stored_with(turn)
     return raster._replace(oriented_by_camera=read_orientation(image.info)[1])
-
-
-def _open_container(content: bytes) -> InputContainer:
-    return av.open(io.BytesIO(content), "r", format="mov", options=DECODER_OPTIONS)
 
 
 def _check_complete(container: InputContainer, length: int) -> None:

@@ -24,6 +24,8 @@ SMALL_PIXELS = 1_000_000  # Views of a larger image are taken from halved copies
 
 Box = tuple[float, float, float, float]  # x, y, width, height
 
+pages = open_pages
+
 _huge_decode = threading.Lock()  # Huge images are decoded one at a time, to bound the memory.
 
 
@@ -39,8 +41,7 @@ class Picture:
 
     def __init__(self, content: bytes | Array | Page) -> None:
         if isinstance(content, bytes):
-            with decoding():
-                content = open_pages(content, first_frame=True)[0]
+            content = open_pages(content, first_frame=True)[0]
         if isinstance(content, Page):
             page = content
             raster = _decode(page, FIRST_DECODE_SIDE / math.sqrt(page.pixel_count or 1))
@@ -52,6 +53,7 @@ class Picture:
         self._keep(raster, page)
 
     def _keep(self, raster: Raster, page: Page | None) -> None:
+        """Serve views from this raster from now on."""
         self._page = page if raster.is_draft else None  # kept while it has more detail to give
         self._reduction = round(max(raster.size) / max(raster.pixels.shape[:2]))
         self._pyramid = [raster.pixels]  # Each further level is half the size of the one before.
@@ -107,14 +109,9 @@ class Picture:
 
 
 def _decode(page: Page, scale: float) -> Raster:
+    """Decode a page at `scale` or larger. Raises `UnreadableError` if it is damaged."""
     with _huge_decode if least_reduction(page.pixel_count) > 1 else nullcontext(), decoding():
         return page.decode(scale)
-
-
-def pages(content: bytes) -> list[Page]:
-    """Open each image of a file for `Picture`. Raises `VideoError` for a video or an animation."""
-    with decoding():
-        return open_pages(content)
 
 
 def resize(pixels: Array, size: Size) -> Array:
@@ -127,20 +124,16 @@ def resize(pixels: Array, size: Size) -> Array:
 
 
 def grey(pixels: Array) -> Array:
+    """Convert grey or RGB pixels to grey."""
     return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
 
 
 def rgb(pixels: Array) -> Array:
+    """Convert grey or RGB pixels to RGB."""
     return pixels if pixels.ndim == 3 else cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB)
-
-
-def intersection(a: Box, b: Box) -> float:
-    """Return the area that lies in both boxes."""
-    across, down = (max(0, min(a[i] + a[i + 2], b[i] + b[i + 2]) - max(a[i], b[i])) for i in (0, 1))
-    return across * down
 
 
 def overlap(a: Box, b: Box) -> float:
     """Return the intersection over union of two boxes."""
-    shared = intersection(a, b)
-    return shared / (a[2] * a[3] + b[2] * b[3] - shared or 1)
+    across, down = (max(0, min(a[i] + a[i + 2], b[i] + b[i + 2]) - max(a[i], b[i])) for i in (0, 1))
+    return across * down / (a[2] * a[3] + b[2] * b[3] - across * down or 1)

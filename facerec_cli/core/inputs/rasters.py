@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager, suppress
 from typing import Any, NamedTuple
 
 import numpy as np
-lazy from PIL import Image
+lazy from PIL import ExifTags, Image
 
 from ..arrays import Array, Size
 from ..errors import UnreadableError
@@ -15,13 +15,12 @@ lazy from ..opencv import cv2
 MAX_PIXELS = 256_000_000
 MAX_DECODED_PIXELS = 50_000_000  # Larger images are reduced, and decoded one at a time.
 BAND_ROWS = 256  # Huge images are converted in bands, to avoid a second copy in memory.
-ORIENTATION, EXIF_DIRECTORY, EXPOSURE_TIME = 0x0112, 0x8769, 0x829A  # EXIF tags
 GREY_MODES = ("1", "L", "LA", "La")
-OUTLIER_PERCENT = 0.1  # So many values at each end may be hot pixels or marks for "no data".
+OUTLIER_PERCENT = 0.1  # of the values at each end, which may be hot pixels or mean "no data"
 
 
 class Turn(NamedTuple):
-    """One of the eight orientations, as the steps that make stored pixels upright."""
+    """One of EXIF's eight orientations, as the steps that make stored pixels upright, in order."""
 
     transpose: bool = False
     flip_across: bool = False
@@ -42,6 +41,9 @@ class Turn(NamedTuple):
     def inverse(self) -> Turn:
         """Return the turn that undoes this one."""
         return Turn(True, self.flip_down, self.flip_across) if self.transpose else self
+
+
+ALL_TURNS = tuple(map(Turn.of_exif, range(1, 9)))
 
 
 class Raster(NamedTuple):
@@ -66,11 +68,6 @@ class Page(NamedTuple):
     decode: Callable[[float], Raster]  # takes the smallest scale that is acceptable
 
 
-def turn_of(image: Image.Image) -> Turn:
-    """Return the orientation in an image's EXIF or XMP."""
-    return read_orientation(image)[0]
-
-
 def read_orientation(image: Image.Image | Mapping[str, Any]) -> tuple[Turn, bool]:
     """Return the orientation of an image or of its `info`, and whether a camera recorded it.
 
@@ -83,8 +80,9 @@ def read_orientation(image: Image.Image | Mapping[str, Any]) -> tuple[Turn, bool
         image.info.update(metadata)
     with suppress(Exception):
         exif = image.getexif()
-        turn = Turn.of_exif(exif.get(ORIENTATION))
-        by_camera = ORIENTATION in exif and EXPOSURE_TIME in exif.get_ifd(EXIF_DIRECTORY)
+        if (tag := exif.get(ExifTags.Base.Orientation)) is not None:
+            turn = Turn.of_exif(tag)
+            by_camera = ExifTags.Base.ExposureTime in exif.get_ifd(ExifTags.IFD.Exif)
     return turn, by_camera
 
 
@@ -133,13 +131,19 @@ def raster_of_image(image: Image.Image, turn: Turn) -> Raster:
     with closing(image):
         # Converted one by one, the bands of a deep image would each get their own range.
         whole, rows = to_displayable(image) if is_deep_grey(image) else image, BAND_ROWS * reduction
-        bands = [
-            to_displayable(whole.crop((0, top, size.width, min(top + rows, size.height)))).reduce(
-                reduction
-            )
-            for top in range(0, size.height, rows)
-        ]
-    return Raster(np.vstack(list(map(np.asarray, bands))), size, turn)
+        bands = []
+        for top in range(0, size.height, rows):
+            band = whole.crop((0, top, size.width, min(top + rows, size.height)))
+            bands.append(np.asarray(to_displayable(band).reduce(reduction)))
+    return Raster(np.vstack(bands), size, turn)
+
+
+def upright_pixels(image: Image.Image) -> Array:
+    """Decode a Pillow image's current frame at full size, and turn it upright."""
+    check_size(*image.size)
+    image.load()
+    turn, _ = read_orientation(image)
+    return turn.upright(np.asarray(to_displayable(image)))
 
 
 def raster_of_samples(samples: Array, turn: Turn) -> Raster:

@@ -8,7 +8,7 @@ import os
 import stat
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from io import BytesIO
@@ -21,15 +21,42 @@ from .. import open_databases
 from ..arrays import Array
 from ..errors import FacerecError, UnreadableError, VideoError
 from .decoders import HEAD, is_raw, open_with_pillow, starts_as_image
-from .rasters import check_size, decoding, samples_as_shown, to_displayable, turn_of
+from .rasters import check_size, decoding, samples_as_shown, upright_pixels
 lazy from .containers import holds_run_of_images, holds_video
-
-MAX_BYTES = 2**30
 
 Path = str | os.PathLike[str]
 Paths = Path | Iterable[Path]
+type ImageLike = Path | bytes | bytearray | memoryview | Image | Array
 
+MAX_BYTES = 2**30
+MAX_FRAME_BYTES = 2**23  # of one image in a run of images, such as MJPEG
+SIGNATURE_BYTES = 3  # This many first bytes are the same in all images of one format.
 CHUNK_BYTES = 2**16
+
+
+def _suffixes(names: str) -> frozenset[str]:
+    return frozenset(f".{name}" for name in names.split())
+
+
+IMAGE_SUFFIXES = _suffixes(
+    "apng avif avifs bmp dib gif heic heics heif heifs hif insp j2k jfif jp2 jpe jpeg jpf jpg jps "
+    "jpx jxl mpo pbm pfm pgm png pnm ppm psd qoi tif tiff webp "
+    # Camera RAW
+    "3fr arw cr2 cr3 crw dcr dng erf fff gpr iiq kdc mef mos mrw nef nrw orf ori pef raf rw2 rwl "
+    "sr2 srf srw x3f "
+    # These are not read, but they are photos, so each gets an error and is not skipped.
+    "bpg dpx exr flif jxr pam pcd pct pcx pict psb tga wdp xcf"
+)
+VIDEO_SUFFIXES = _suffixes(
+    "264 265 3g2 3gp asf avi dav divx dv f4v flv h264 h265 hevc insv lrv m2t m2ts m2v m4v mjpeg "
+    "mjpg mkv mov mp4 mpe mpeg mpg mxf ogv qt rm rmvb tod vob webm wmv wtv y4m"
+)
+SHARED_SUFFIXES = _suffixes("mod mp mts ts")  # video, or else source code such as TypeScript
+
+
+class Kind(Enum):
+    IMAGE = auto()
+    VIDEO = auto()
 
 
 @dataclass(frozen=True)
@@ -40,7 +67,7 @@ class Source:
     content: bytes | None = field(default=None, repr=False)  # set if it is not on this disk
     error: str | None = None  # why it is already known to be unreadable
     file: IO[bytes] | None = None  # set if it is already open, as standard input is
-    video: bool = False  # whether it is known to be a video; `kinds.recognised` finds out
+    video: bool = False  # whether it is known to be a video; `recognised` finds out
     listed: bool = False  # whether it was found in a folder, whose listing has told its kind
 
     @property
@@ -102,16 +129,8 @@ def describe_open_error(path: str, error: Exception) -> str:
 
 def as_iterable(given: Any) -> Iterable[Any]:
     """Wrap a single path or image in a list, so that it is not iterated over by mistake."""
-    return [given] if is_single(given) else given
-
-
-type ImageLike = str | os.PathLike[str] | bytes | bytearray | memoryview | Image | Array
-
-
-def is_single(given: object) -> bool:
-    """Tell whether this is one input, even if it can be iterated over as if it were several."""
     single = (str, os.PathLike, bytes, bytearray, memoryview, np.ndarray, Source)
-    return isinstance(given, single) or _is_pillow_image(given)
+    return [given] if isinstance(given, single) or _is_pillow_image(given) else given
 
 
 def as_source(image: ImageLike | Source, name: str | None = None) -> Source:
@@ -131,16 +150,14 @@ def as_source(image: ImageLike | Source, name: str | None = None) -> Source:
         return Source(name or "<array>", _encode_pnm(_validate_array(image)))
     if _is_pillow_image(image):
         with decoding():
-            check_size(*image.size)
-            image.load()
-            pixels = turn_of(image).upright(np.asarray(to_displayable(image)))
-        return Source(name or "<image>", _encode_pnm(pixels))
+            return Source(name or "<image>", _encode_pnm(upright_pixels(image)))
     raise FacerecError(
         f"an image is a path, bytes, a PIL image or a NumPy array, not {type(image).__name__}"
     )
 
 
 def _is_pillow_image(given: Any) -> bool:
+    """Tell whether this is a Pillow image, without importing Pillow."""
     return hasattr(given, "getbands")
 
 
@@ -162,6 +179,7 @@ def _validate_array(pixels: Array) -> Array:
 
 
 def _encode_pnm(pixels: Array) -> bytes:
+    """Write grey or RGB pixels as a PNM file, which is the pixels after a short header."""
     if not pixels.size:
         raise FacerecError(f"the image is empty: its shape is {pixels.shape}")
     height, width = pixels.shape[:2]
@@ -207,38 +225,13 @@ class Pipe:
         return chunk
 
 
-def _suffixes(names: str) -> frozenset[str]:
-    return frozenset(f".{name}" for name in names.split())
-
-
-IMAGE_SUFFIXES = _suffixes(
-    "apng avif avifs bmp dib gif heic heics heif heifs hif insp j2k jfif jp2 jpe jpeg jpf jpg jps "
-    "jpx jxl mpo pbm pfm pgm png pnm ppm psd qoi tif tiff webp "
-    # Camera RAW
-    "3fr arw cr2 cr3 crw dcr dng erf fff gpr iiq kdc mef mos mrw nef nrw orf ori pef raf rw2 rwl "
-    "sr2 srf srw x3f "
-    # These are not read, but they are photos, so each gets an error and is not skipped.
-    "bpg dpx exr flif jxr pam pcd pct pcx pict psb tga wdp xcf"
-)
-VIDEO_SUFFIXES = _suffixes(
-    "264 265 3g2 3gp asf avi dav divx dv f4v flv h264 h265 hevc insv lrv m2t m2ts m2v m4v mjpeg "
-    "mjpg mkv mov mp4 mpe mpeg mpg mxf ogv qt rm rmvb tod vob webm wmv wtv y4m"
-)
-SHARED_SUFFIXES = _suffixes("mod mp mts ts")  # video, or else source code such as TypeScript
-LONGEST_FRAME = 2**23  # bytes, in a stream of images
-SIGNATURE = 3  # So many first bytes are the same in all images of a format.
-
-
-class Kind(Enum):
-    IMAGE = auto()
-    VIDEO = auto()
-
-
 def suffix(path: str) -> str:
+    """Return a file name's extension in lower case, with its dot."""
     return os.path.splitext(path)[1].lower()
 
 
 def kind_by_name(path: str) -> Kind | None:
+    """Tell from its extension whether a file is an image or a video, or return None."""
     ending = suffix(path)
     if ending in IMAGE_SUFFIXES:
         return Kind.IMAGE
@@ -255,39 +248,36 @@ def kind_by_content(path: str) -> Kind | None:
             is_text = b"\0" not in head or head.startswith(codecs.BOM_UTF16_LE)
             if suffix(path) in SHARED_SUFFIXES and not starts_as_image(head):
                 return None if is_text else Kind.VIDEO
-            if not is_text and _is_video(file, head):
+            if is_text:  # A PGM may be text, but a note that starts with "BMW" is not a BMP.
+                return Kind.IMAGE if _pillow_info(file) is not None else None
+            if _is_video(file, head):
                 return Kind.VIDEO
-            return Kind.IMAGE if _is_image(file, head, is_text, path) else None
+            return Kind.IMAGE if starts_as_image(head) or is_raw(path) else None
     except OSError:
         return Kind.VIDEO if suffix(path) in SHARED_SUFFIXES else None
 
 
-def _is_image(file: IO[bytes], head: bytes, is_text: bool, path: str) -> bool:
-    """Tell by its content whether a file is an image."""
-    if is_text:  # A PGM may be text, but a note that starts with "BMW" must not pass as a BMP.
-        with suppress(Exception):
-            return open_with_pillow(file) is not None
-        return False
-    if starts_as_image(head):
-        return True
-    return is_raw(path)
-
-
 def _is_video(file: IO[bytes], head: bytes) -> bool:
+    """Tell whether a file that starts with `head` is a video or a run of images."""
     if starts_as_image(head):
         file.seek(0)
-        return _is_run_of_images(file.read(2 * LONGEST_FRAME))
+        return _is_run_of_images(file.read(2 * MAX_FRAME_BYTES))
     return holds_video(file)
 
 
 def _is_run_of_images(content: bytes) -> bool:
     """Tell whether images follow each other as in MJPEG, and are not parts of one MPO file."""
-    if content.find(content[:SIGNATURE], 1) < 0:  # An ordinary photo need not load FFmpeg.
+    if content.find(content[:SIGNATURE_BYTES], 1) < 0:  # An ordinary photo need not load FFmpeg.
         return False
+    info = _pillow_info(BytesIO(content))
+    return info is not None and "mp" not in info and holds_run_of_images(BytesIO(content))
+
+
+def _pillow_info(file: IO[bytes]) -> dict[Any, Any] | None:
+    """Return what Pillow reads in a file's header, or None if it cannot open the file."""
     with suppress(Exception):
-        first = open_with_pillow(BytesIO(content))
-        return bool(first and "mp" not in first.info) and holds_run_of_images(BytesIO(content))
-    return False
+        return image.info if (image := open_with_pillow(file)) else None
+    return None
 
 
 def recognised(source: Source) -> Source:
@@ -321,12 +311,11 @@ def _from_pipe(path: str, pipe: Pipe) -> Source:
         pass
     if starts_as_image(bytes(pipe.kept[:HEAD])):
         searched = 1
-        while len(pipe.kept) < 2 * LONGEST_FRAME:
-            if pipe.kept.find(pipe.kept[:SIGNATURE], searched) > 0 and _is_run_of_images(
-                bytes(pipe.kept)
-            ):
+        while len(pipe.kept) < 2 * MAX_FRAME_BYTES:
+            has_new_start = pipe.kept.find(pipe.kept[:SIGNATURE_BYTES], searched) > 0
+            if has_new_start and _is_run_of_images(bytes(pipe.kept)):
                 return stream
-            searched = max(1, len(pipe.kept) - SIGNATURE)
+            searched = max(1, len(pipe.kept) - SIGNATURE_BYTES)
             if not pipe.read_ahead():
                 break
     elif pipe.kept and holds_video(cast(IO[bytes], pipe)):

@@ -4,10 +4,9 @@ import math
 import struct
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
 from itertools import chain, islice
-from typing import IO, Any
+from typing import Any
 
 import av
 import numpy as np
@@ -18,9 +17,9 @@ from av.video.frame import PictureType
 from ..arrays import Array
 from ..errors import UnreadableError
 from .containers import TruncationCheck, is_run_of_images, open_video
-from .decoders import HEAD, is_animation, open_with_pillow, starts_as_image
+from .decoders import HEAD, open_animation, starts_as_image
 from .images import Picture
-from .rasters import Turn, check_size, decoding, to_displayable, turn_of
+from .rasters import Turn, decoding, upright_pixels
 from .sources import Pipe, Source
 from .timeline import Clock, Frame, FrameDropper, mark_wanted, sample, skip_to_keyframes
 lazy from ..opencv import cv2
@@ -43,7 +42,7 @@ def sampled_frames(source: Source, every: float, threads: int = 1) -> Iterator[F
             file.forget()
             with open_video(file, starts_as_image(bytes(file.kept[:HEAD]))) as (container, stream):
                 yield from _sample_stream(container, stream, every, file)
-        elif animation := _open_animation(file):
+        elif animation := open_animation(file):
             with decoding():
                 frames = _decode_animation(animation)
                 yield from frames if animation.n_frames <= FEW_FRAMES else sample(frames, every)
@@ -52,21 +51,12 @@ def sampled_frames(source: Source, every: float, threads: int = 1) -> Iterator[F
                 yield from sample(_decode_file(container, stream, every, threads), every)
 
 
-def _open_animation(file: IO[bytes]) -> Any:
-    """Return the file as a Pillow image if it is an animated GIF, PNG, WebP or AVIF."""
-    with suppress(Exception):
-        if (image := open_with_pillow(file)) and is_animation(image):
-            return image
-    return None
-
-
 def _decode_animation(image: Any) -> Iterator[Frame]:
     """Yield every frame of an animated Pillow image."""
     seconds = 0.0
     for number in range(image.n_frames):
         image.seek(number)
-        check_size(*image.size)
-        pixels = turn_of(image).upright(np.asarray(to_displayable(image)))
+        pixels = upright_pixels(image)
         stated = image.info.get("duration", 0) / 1000
         duration = stated if stated > 0.01 else USUAL_ANIMATION_STEP
         yield Frame(round(seconds, 3), partial(Picture, pixels), duration)

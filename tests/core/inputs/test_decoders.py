@@ -8,7 +8,8 @@ from PIL import Image, ImageOps
 
 from facerec_cli.core.errors import FacerecError, UnreadableError, VideoError
 from facerec_cli.core.inputs import heif, rasters
-from facerec_cli.core.inputs.images import Picture, pages, rgb
+from facerec_cli.core.inputs.decoders import open_pages
+from facerec_cli.core.inputs.images import Picture, rgb
 from facerec_cli.core.inputs.sources import as_source
 from tests.helpers import PROBES, scene
 from tests.media import dng, encoded
@@ -64,7 +65,7 @@ def test_a_tiff_that_names_a_camera_is_not_raw(make):
 
 
 def test_the_pages_before_a_missing_one_are_read():
-    first, second = pages(FILES["plain tiff"][: 320 * 240 * 3 + 150])
+    first, second = open_pages(FILES["plain tiff"][: 320 * 240 * 3 + 150])
     shows(first, COLOURED)
     with pytest.raises(UnreadableError, match="page 2 is missing"):
         Picture(second)
@@ -228,21 +229,21 @@ FILES = {
 
 @pytest.mark.parametrize("content", FILES.values(), ids=FILES)
 def test_every_page(content):
-    for page, expected in zip(pages(content), (COLOURED, OTHER), strict=True):
+    for page, expected in zip(open_pages(content), (COLOURED, OTHER), strict=True):
         shows(page, expected)
 
 
 @pytest.mark.parametrize("content", [*FILES.values(), dng(COLOURED)], ids=[*FILES, "raw"])
 def test_half_a_file_is_an_error(content):
     with pytest.raises(UnreadableError):
-        list(map(Picture, pages(content[: len(content) // 2])))
+        list(map(Picture, open_pages(content[: len(content) // 2])))
 
 
 @pytest.mark.parametrize("content", [*FILES.values(), dng(COLOURED)], ids=[*FILES, "raw"])
 def test_every_decoder_keeps_the_limit(content, monkeypatch):
     monkeypatch.setattr(rasters, "MAX_PIXELS", 320 * 240 - 1)
     with pytest.raises(UnreadableError, match="320 x 240 pixels is over the limit"):
-        pages(content)
+        open_pages(content)
 
 
 @pytest.mark.parametrize(
@@ -295,7 +296,7 @@ def test_previews_and_thumbnails_are_no_pages():
     small = COLOURED.resize((80, 60))
     small.encoderinfo = {"tiffinfo": {254: 1}}
     for kind in ("TIFF", "MPO"):
-        (page,) = pages(encoded(COLOURED, kind, save_all=True, append_images=[small]))
+        (page,) = open_pages(encoded(COLOURED, kind, save_all=True, append_images=[small]))
         shows(page, COLOURED)
 
 
@@ -303,7 +304,7 @@ def test_previews_and_thumbnails_are_no_pages():
 def test_an_animation_is_a_video_whose_first_frame_can_serve_as_a_photo(kind):
     content = encoded(COLOURED, kind, **SEVERAL)
     with pytest.raises(VideoError):
-        pages(content)
+        open_pages(content)
     shows(content, COLOURED)
 
 

@@ -22,7 +22,7 @@ lazy import pillow_heif
 from ...errors import UnreadableError
 from ..decoders import HEAD, open_header, starts_as_image
 from ..heif import heif_turn
-from ..rasters import Turn, turn_of
+from ..rasters import Turn, read_orientation
 from ..sources import Source
 from .keywords import digests_but_keywords
 from .packet import MAX_BYTES, NOT_IN_XML, Packet, tag_of, value_of
@@ -121,10 +121,7 @@ def _read(file: IO[bytes], content: mmap.mmap) -> Embedded:
         kind = exiv2.ImageType(exiv2.ImageFactory.getType(content)).name
     is_video = kind in ("qtime", "riff", "asf", "mkv", "none")
     is_video = is_video and not starts_as_image(content[:HEAD])
-    header: Any = None
-    if not is_video:
-        with suppress(Exception):  # decoders raise many kinds; RAW and JPEG XL have no such header
-            header = open_header(file)
+    header: Any = None if is_video else open_header(file)  # None for JPEG XL and some RAW
     image_format = header.format if header else ""
 
     if is_video:
@@ -277,7 +274,7 @@ def _decoders_turn(header: Any, content: mmap.mmap, orientation: list[str]) -> T
         if header.format == "HEIF":
             file = pillow_heif.open_heif(content[:])
             return heif_turn(file[file.primary_index])
-        return turn_of(header)
+        return read_orientation(header)[0]
     return Turn()
 
 
