@@ -87,7 +87,7 @@ def _write(photo: str, records: Sequence[Record]) -> bool:
 def _choose_guesses(
     records: Sequence[Record], metadata: Metadata, tags: Tags, size: Size
 ) -> list[Guess]:
-    """List the matches, except where a person's own tag already has that face or that name."""
+    """List the matches, except where the user's own tag already has that face or that name."""
     faces = [r.box for r in records if r.box and r.time is None and r.page in (None, 1)]
     located = locate_tags(tags, faces, size)
     tagged_faces = {faces[tag.face_index] for tag in located if tag.face_index is not None}
@@ -100,7 +100,7 @@ def _choose_guesses(
             continue
         if NOT_IN_XML.search(name):
             raise UnreadableError(f"XMP cannot hold the name '{name}'; use `facerec rename`")
-        box = turned(in_shares(record.box, size), tags.turn, back=True) if record.box else NOWHERE
+        box = turned(in_shares(record.box, size), tags.turn.inverse()) if record.box else NOWHERE
         moment = (record.page or 1) - 1 if record.time is None else record.time + 1
         if moment or not record.box:
             guesses.append(Guess(name, box, moment or 1, source))

@@ -9,10 +9,11 @@ import logging
 import mmap
 import re
 import threading
-from collections.abc import Buffer
+from collections.abc import Buffer, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import chain, takewhile
 from typing import IO, Any
 
 lazy import exiv2  # type: ignore[import-untyped]
@@ -20,12 +21,12 @@ lazy import imagecodecs
 lazy import pillow_heif
 
 from ...errors import UnreadableError
-from ..decoders import HEAD, open_header, starts_as_image
+from ..decoders import HEAD, JPEG_SCAN, jpeg_segments, open_header, starts_as_image
 from ..heif import heif_turn
 from ..rasters import Turn, read_orientation
 from ..sources import Source
 from .keywords import digests_but_keywords
-from .packet import MAX_BYTES, NOT_IN_XML, Packet, tag_of, value_of
+from .packet import MAX_BYTES, NOT_IN_XML, Packet, errors_about, tag_of, value_of
 lazy from ..containers import open_video
 
 type Fields = dict[str, list[str]]  # EXIF, IPTC or a video's tags, by the last part of their key
@@ -74,15 +75,21 @@ OTHER_DATES = ("DateTimeDigitized", "DateCreated", "creationdate", "creation_tim
 PIXEL_SIZES = "tiff:ImageWidth tiff:ImageLength exif:PixelXDimension exif:PixelYDimension"
 # What cameras write where they have nothing to say. digiKam does not show these either.
 FILLERS = re.compile(r"SONY DSC|(OLYMPUS|MINOLTA) DIGITAL CAMERA|[0 :]*")
+# Exiv2 only logs a block that it has to skip. It also logs much about harmless maker notes.
+SKIPPED_BLOCK = re.compile(
+    r"Failed to decode (?!XMP)|Directory (Image|Photo)\b.*(not read|out of b)"
+)
 EXTENDED_XMP = b"http://ns.adobe.com/xmp/extension/\0"
 LONGEST_VALUE = 2**16  # characters; a longer value in extended XMP is a depth map or an image
+
+OWN_XMP = "the XMP in it", "repair that with exiftool"  # the subject and the remedy of an error
 
 _exiv2_lock = threading.Lock()  # its register of namespaces and its log are global
 
 
 @dataclass
 class Embedded:
-    """What a file says about itself."""
+    """The metadata inside a photo or a video."""
 
     packet: Packet = field(default_factory=Packet)  # what a sidecar must repeat
     original: set[str] = field(default_factory=set)  # digests of its XMP, before any change
@@ -98,10 +105,8 @@ def read_embedded(path: str) -> Embedded:
             content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         except ValueError:
             raise UnreadableError("the file is empty") from None
-        try:
+        with errors_about(*OWN_XMP):
             return _read(file, content)
-        except UnreadableError as error:
-            raise UnreadableError(f"the XMP in it {error}; repair that with exiftool") from None
 
 
 def date_taken(path: str) -> datetime | None:
@@ -137,8 +142,8 @@ def _read(file: IO[bytes], content: mmap.mmap) -> Embedded:
 
     packet = _parse(_search_for_xmp(content) if xmp is None else xmp)
     original = digests_but_keywords(packet)
-    if image_format in ("JPEG", "MPO"):
-        _add_extended_xmp(packet, header.applist)
+    if kind == "jpeg":
+        _add_extended_xmp(packet, content)
     orientation = fields.get("Orientation") or packet.values("tiff:Orientation")
     turn = Turn() if is_video else _decoders_turn(header, content, orientation)
     dates = (
@@ -146,11 +151,12 @@ def _read(file: IO[bytes], content: mmap.mmap) -> Embedded:
         *map(packet.text, ("exif:DateTimeOriginal", "photoshop:DateCreated", "xmp:CreateDate")),
         *(date for name in OTHER_DATES for date in fields.get(name, ())),
     )
-    _reconcile(packet, fields)
+    _repeat_fields(packet, fields)
     return Embedded(packet, original, turn, unread, dates)
 
 
 def _parse(xmp: bytes) -> Packet:
+    """Parse XMP without the padding that files put around it. No XMP gives an empty packet."""
     xmp = xmp.strip(b"\0 \r\n\t")
     return Packet(xmp) if xmp else Packet()
 
@@ -176,46 +182,44 @@ def _read_with_exiv2(content: Buffer | None) -> tuple[bytes | None, Fields, str]
             if not (xmp := image.xmpPacket()) and image.xmpData().count():
                 image.writeXmpFromPacket(False)
                 xmp = image.xmpPacket()
-            fields = _fields_of(image)
+            # IPTC comes first. Both have a copyright, and digiKam shows IPTC's.
+            fields = _collect(_text_fields(image.iptcData(), image.exifData()))
         except (exiv2.Exiv2Error, ValueError, RuntimeError, OverflowError, IndexError) as error:
             return None, {}, " ".join(str(getattr(error, "message", error)).split())
         finally:
             logging.getLogger("exiv2").removeFilter(keep_message)
-    # Exiv2 only logs a block that it has to skip. It also logs much about harmless maker notes.
-    skipped = re.findall(r"Failed to decode (\w+)", "\n".join(messages))
-    if "XMP" in skipped and not xmp:
+    log = "\n".join(messages)
+    if "Failed to decode XMP" in log and not xmp:
         raise UnreadableError("is damaged")
-    skipped += re.findall(
-        r"Directory (?:Image|Photo)\b.*(?:not read|out of b)", "\n".join(messages)
-    )
-    damaged = any(block != "XMP" for block in skipped)
-    return xmp.encode(errors="surrogateescape"), fields, "its EXIF or IPTC is damaged" * damaged
+    unread = "its EXIF or IPTC is damaged" if SKIPPED_BLOCK.search(log) else ""
+    return xmp.encode(errors="surrogateescape"), fields, unread
 
 
-def _fields_of(image: Any) -> Fields:
+def _text_fields(*blocks: Any) -> Iterator[tuple[str, str]]:
+    """Yield the name and the text of each EXIF or IPTC field that describes the main image."""
+    for datum in chain(*blocks):
+        is_main = datum.groupName() in ("Image", "Photo", "Application2")
+        if not is_main or datum.size() > LONGEST_VALUE:
+            continue
+        name, value = datum.tagName(), datum.toString()
+        if name == "XPKeywords":  # UTF-16, which Exiv2 lists byte by byte
+            value = bytes(int(n) % 256 for n in value.split()).decode("utf-16-le", "ignore")
+        elif name == "UserComment":
+            value = re.sub(r"^charset=\S* ?|^binary comment$", "", value)
+        stored = value.encode(errors="surrogateescape")
+        try:
+            yield name, stored.decode()
+        except UnicodeDecodeError:  # older programs wrote the Western code page
+            yield name, stored.decode("cp1252", "ignore")
+
+
+def _collect(pairs: Iterable[tuple[str, str]]) -> Fields:
+    """Group values by their field's name, without fillers or characters that XML cannot hold."""
     fields: Fields = {}
-    # Both have a copyright, and digiKam shows IPTC's.
-    for datum in (*map(_pair, image.iptcData()), *map(_pair, image.exifData())):
-        if datum and not FILLERS.fullmatch(datum[1]):
-            fields.setdefault(datum[0], []).append(datum[1])
+    for name, value in pairs:
+        if not FILLERS.fullmatch(value := NOT_IN_XML.sub("", value).strip()):
+            fields.setdefault(name, []).append(value)
     return fields
-
-
-def _pair(datum: Any) -> tuple[str, str] | None:
-    """Return the name and the text of a field that describes the main image, or None."""
-    if datum.groupName() not in ("Image", "Photo", "Application2") or datum.size() > LONGEST_VALUE:
-        return None
-    name, value = datum.tagName(), datum.toString()
-    if name == "XPKeywords":  # UTF-16, which Exiv2 lists byte by byte
-        value = bytes(int(n) % 256 for n in value.split()).decode("utf-16-le", "ignore")
-    elif name == "UserComment":
-        value = re.sub(r"^charset=\S* ?|^binary comment$", "", value)
-    stored = value.encode(errors="surrogateescape")
-    try:
-        value = stored.decode()
-    except UnicodeDecodeError:  # older programs wrote the Western code page
-        value = stored.decode("cp1252", "ignore")
-    return name, NOT_IN_XML.sub("", value).strip()
 
 
 def _read_video_fields(file: IO[bytes]) -> tuple[Fields, str]:
@@ -234,8 +238,7 @@ def _read_video_fields(file: IO[bytes]) -> tuple[Fields, str]:
             }
     except UnreadableError:
         return {}, "facerec cannot read the metadata of this format"
-    tags = {name: NOT_IN_XML.sub("", value).strip() for name, value in tags.items()}
-    return {name: [value] for name, value in tags.items() if not FILLERS.fullmatch(value)}, ""
+    return _collect(tags.items()), ""
 
 
 def _search_for_xmp(content: mmap.mmap) -> bytes:
@@ -252,19 +255,20 @@ def _search_for_xmp(content: mmap.mmap) -> bytes:
     return found.pop() if found else b""
 
 
-def _add_extended_xmp(packet: Packet, segments: list[tuple[str, bytes]]) -> None:
+def _add_extended_xmp(packet: Packet, jpeg: mmap.mmap) -> None:
     """Add the XMP that did not fit in a JPEG's segment of 64 kB, such as a class photo's faces."""
-    start = EXTENDED_XMP + packet.text("xmpNote:HasExtendedXMP").encode()
-    # After its identifier, each part has the full length and its own offset, in four bytes each.
-    parts = sorted(data[len(start) + 4 :] for _, data in segments if data.startswith(start))
-    if start != EXTENDED_XMP:
+    if identifier := packet.text("xmpNote:HasExtendedXMP"):
+        start = EXTENDED_XMP + identifier.encode()
+        header = takewhile(lambda segment: segment[0] != JPEG_SCAN, jpeg_segments(jpeg))
+        # After its identifier, each part has the full length and its offset, in four bytes each.
+        parts = sorted(data[len(start) + 4 :] for *_, data in header if data.startswith(start))
         for node in _parse(b"".join(part[4:] for part in parts)).properties.values():
             if len(value_of(node)) <= LONGEST_VALUE:
                 packet.copy_in(node)
 
 
 def _decoders_turn(header: Any, content: mmap.mmap, orientation: list[str]) -> Turn:
-    """Return the orientation that the file's decoder applies, which may not be the one given."""
+    """Return the orientation that the file's decoder applies. `orientation` is Exiv2's reading."""
     with suppress(Exception):  # as in a viewer, an unreadable orientation counts as none
         if header is None and imagecodecs.jpegxl_check(content[:HEAD]):
             info = imagecodecs.jpegxl_info(content, keeporientation=True)
@@ -278,8 +282,8 @@ def _decoders_turn(header: Any, content: mmap.mmap, orientation: list[str]) -> T
     return Turn()
 
 
-def _reconcile(packet: Packet, fields: Fields) -> None:
-    """Add what only the older fields hold, and drop what would wrongly override them."""
+def _repeat_fields(packet: Packet, fields: Fields) -> None:
+    """Add to the XMP what only EXIF, IPTC or a video's tags hold, and drop what they outrank."""
     for name, kind, sources in REPEATED_FIELDS:
         values = next(filter(None, map(fields.get, sources.split())), [])
         if values and not packet.values(name):

@@ -2,26 +2,35 @@
 
 A sidecar hides the photo's own metadata from managers, so it must repeat that and follow its
 changes. This is a three-way merge. The sidecar records what the photo held at the last merge, so a
-later change in the photo is carried over, while a person's own change in the sidecar is kept.
+later change in the photo is carried over, while the user's own change in the sidecar is kept.
 """
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from ...errors import UnreadableError
 from ..sources import IMAGE_SUFFIXES, Kind, kind_by_name, suffix
 from . import keywords, regions
-from .embedded import Embedded, read_embedded
+from .embedded import OWN_XMP, Embedded, read_embedded
 from .guesses import OLD_FACES, OLD_KEYWORDS, Guesses, name_digest, read_history
 from .keywords import KEYWORD_LISTS, digests_but_keywords
-from .packet import MAX_BYTES, NAMESPACES, Node, Packet, blaming, digest, digest_of_property, tag_of
+from .packet import (
+    MAX_BYTES,
+    NAMESPACES,
+    Node,
+    Packet,
+    digest,
+    digest_of_property,
+    errors_about,
+    tag_of,
+)
 from .regions import MICROSOFT, MWG, Region, read_picasa_regions, same_box, same_place
 
 # Of the files that share `name.xmp`, such as a RAW file and its JPEG, the one that we write it for.
 WRITTEN_FOR = "facerec:WrittenForExtension"
-DEVELOPED = frozenset({".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp"})  # these are never RAW
+NEVER_RAW = frozenset({".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp"})
 
 COPIED, COPIED_FACES = "facerec:Copied", "facerec:CopiedFaces"
 REGION_LISTS = frozenset(map(tag_of, (MWG, MICROSOFT)))
@@ -32,22 +41,20 @@ class Metadata:
     """All the metadata of one photo or video."""
 
     sidecar_path: str  # the sidecar that managers read, or the one to create
-    packet: Packet  # what that should hold, but for today's guesses
+    packet: Packet  # what that should hold, before this run's guesses
     stored: bytes | None  # what it holds now, in the form in which we would write it
     is_outdated: bool  # it is a copy of the photo's metadata that needs bringing up to date
     is_for_another_file: bool  # it is shared, and holds the guesses about another file
     embedded: Embedded
     guesses: Guesses
-    tags: list[Region]  # the regions that people have named
+    tags: list[Region]  # the regions that the user has named
 
 
 def read_metadata(photo: str) -> Metadata:
     """Read a file's metadata and sidecars. Raises `UnreadableError` if any of them is damaged."""
     embedded = read_embedded(photo)
-    try:
+    with errors_about(*OWN_XMP):
         _check(embedded.packet)
-    except UnreadableError as error:
-        raise UnreadableError(f"the XMP in it {error}; repair that with exiftool") from None
     found = {path: read_sidecar(path) for path in sidecars_of(photo)}
     path = next(iter(found), f"{photo}.xmp")
     existing = found.pop(path, None)
@@ -57,7 +64,7 @@ def read_metadata(photo: str) -> Metadata:
 
     source = embedded.packet
     for other in hidden:  # `name.jpg.xmp` hides `name.xmp`, so it must repeat that too
-        merge(other, source, _earlier_snapshot(other, source, guesses, set()), guesses.is_guess)
+        _merge(other, source, _earlier_snapshot(other, source, guesses, set()), guesses)
         source = other
 
     is_shared = not path.startswith(f"{photo}.")
@@ -65,20 +72,19 @@ def read_metadata(photo: str) -> Metadata:
     other_owner = owner if is_shared and f".{owner}" != suffix(photo) else ""
     is_for_another_file = is_shared and _is_for_another_file(photo, other_owner)
     is_copy = not existing or (not other_owner and _started_as_copy(existing, embedded))
-    before = Snapshot.of(packet, guesses.is_guess)
+    before = Snapshot.of(packet, guesses)
     earlier = _earlier_snapshot(packet, source, guesses, embedded.original if is_copy else None)
-    merge(packet, source, earlier, guesses.is_guess)
-    has_changed = Snapshot.of(packet, guesses.is_guess) != before
+    _merge(packet, source, earlier, guesses)
+    has_changed = Snapshot.of(packet, guesses) != before
     # What somebody else put into a sidecar is not ours to change when the photo changes.
     if is_copy or has_changed:
-        Snapshot.of(source, guesses.is_guess).record_in(packet)
+        Snapshot.of(source, guesses).record_in(packet)
     else:
         packet.drop(tag_of(COPIED))
     if is_shared:
         packet.make(WRITTEN_FOR).text = ascii(os.path.splitext(photo)[1])[2:-1]
 
-    tags = [region for region in regions.named_regions(packet) if not guesses.is_guess(region)]
-    tags = regions.fill_gaps(tags, read_picasa_regions(photo))
+    tags = regions.fill_gaps(guesses.tags_in(packet), read_picasa_regions(photo))
     is_outdated = bool(existing) and is_copy and has_changed
     return Metadata(path, packet, stored, is_outdated, is_for_another_file, embedded, guesses, tags)
 
@@ -106,12 +112,12 @@ def _earlier_snapshot(
     """
     if copied is not None and sidecar.get(COPIED) is not None:
         return Snapshot.recorded_in(sidecar)
-    now = set(map(digest_of_property, plain_properties(source)))
+    now = set(map(digest_of_property, _plain_properties(source)))
     digests = now if copied is None else copied - now
     if not all(map(guesses.is_guessed_keyword, keywords.all_keywords(sidecar))):
         digests |= set(map(digest, keywords.all_keywords(source)))
-    has_faces = not all(map(guesses.is_guess, regions.named_regions(sidecar)))
-    return Snapshot(digests, Snapshot.of(source, guesses.is_guess).faces if has_faces else [])
+    faces = Snapshot.of(source, guesses).faces if guesses.tags_in(sidecar) else []
+    return Snapshot(digests, faces)
 
 
 def sidecars_of(photo: str) -> Iterator[str]:
@@ -128,7 +134,7 @@ def sidecars_of(photo: str) -> Iterator[str]:
 def _is_about_another_picture(sidecar: str, photo: str) -> bool:
     """Tell whether `name.xmp` says that it is for another file, and not the photo's RAW twin."""
     stated = (read_sidecar(sidecar) or Packet()).text("photoshop:SidecarForExtension").lower()
-    return f".{stated}" in DEVELOPED - {suffix(photo)} and _has_twin(photo, f".{stated}")
+    return f".{stated}" in NEVER_RAW - {suffix(photo)} and _has_twin(photo, f".{stated}")
 
 
 def _is_for_another_file(photo: str, other_owner: str) -> bool:
@@ -143,13 +149,14 @@ def _is_for_another_file(photo: str, other_owner: str) -> bool:
 
 
 def _has_twin(photo: str, ending: str) -> bool:
+    """Tell whether a file exists that has the photo's name with this other extension."""
     stem = os.path.splitext(photo)[0]
     return os.path.isfile(stem + ending) or os.path.isfile(stem + ending.upper())
 
 
 def read_sidecar(path: str) -> Packet | None:
     """Read a sidecar that exists. Return None if it is empty."""
-    with blaming(path, "its sidecar {}"):
+    with errors_about(f"its sidecar {os.path.basename(path)}"):
         if not os.path.isfile(path):
             raise UnreadableError("is not a file")
         with open(path, "rb") as file:
@@ -171,11 +178,11 @@ class Snapshot(NamedTuple):
     faces: list[Region]  # with a digest in place of each name
 
     @classmethod
-    def of(cls, packet: Packet, is_guess: Callable[[Region], bool]) -> Snapshot:
+    def of(cls, packet: Packet, guesses: Guesses) -> Snapshot:
         """Describe what a packet holds now."""
-        digests = set(map(digest_of_property, plain_properties(packet)))
+        digests = set(map(digest_of_property, _plain_properties(packet)))
         digests |= set(map(digest, keywords.all_keywords(packet)))
-        return cls(digests, [Region(name_digest(r.name), r.box) for r in _tags(packet, is_guess)])
+        return cls(digests, [Region(name_digest(r.name), r.box) for r in guesses.tags_in(packet)])
 
     @classmethod
     def recorded_in(cls, sidecar: Packet) -> Snapshot:
@@ -196,7 +203,7 @@ class Snapshot(NamedTuple):
         return any(face.name == name and same_box(face.box, region.box) for face in self.faces)
 
 
-def plain_properties(packet: Packet) -> list[Node]:
+def _plain_properties(packet: Packet) -> list[Node]:
     """List the properties that are merged whole: all but keywords, regions and our own."""
     ours = f"{{{NAMESPACES['facerec']}}}"
     return [
@@ -206,24 +213,18 @@ def plain_properties(packet: Packet) -> list[Node]:
     ]
 
 
-def _tags(packet: Packet, is_guess: Callable[[Region], bool]) -> list[Region]:
-    return [region for region in regions.named_regions(packet) if not is_guess(region)]
-
-
-def merge(
-    sidecar: Packet, photo: Packet, earlier: Snapshot, is_guess: Callable[[Region], bool]
-) -> None:
+def _merge(sidecar: Packet, photo: Packet, earlier: Snapshot, guesses: Guesses) -> None:
     """Carry into `sidecar` whatever has changed in `photo` since the `earlier` snapshot.
 
     If both have changed one property, the sidecar's value stays.
     """
-    now = Snapshot.of(photo, is_guess)
+    now = Snapshot.of(photo, guesses)
     removed, added = earlier.digests - now.digests, now.digests - earlier.digests
 
-    for node in plain_properties(sidecar):
+    for node in _plain_properties(sidecar):
         if digest_of_property(node) in removed:
             sidecar.drop(str(node.tag))
-    for node in plain_properties(photo):
+    for node in _plain_properties(photo):
         if digest_of_property(node) in added:
             sidecar.copy_in(node)
 
@@ -236,15 +237,11 @@ def merge(
     else:
         keywords.add_keywords(sidecar, [path.split("/") for path in new])
 
-    _merge_faces(sidecar, photo, earlier, now, is_guess)
+    _merge_faces(sidecar, photo, earlier, now, guesses)
 
 
 def _merge_faces(
-    sidecar: Packet,
-    photo: Packet,
-    earlier: Snapshot,
-    now: Snapshot,
-    is_guess: Callable[[Region], bool],
+    sidecar: Packet, photo: Packet, earlier: Snapshot, now: Snapshot, guesses: Guesses
 ) -> None:
     """Bring into the sidecar the face tags that have changed in the photo since the last merge."""
     if (
@@ -254,8 +251,7 @@ def _merge_faces(
     ):
         _copy_lists(sidecar, photo, REGION_LISTS)  # with its pets and its nameless faces
         return
-    new = [region for region in _tags(photo, is_guess) if region.box]
-    new = [region for region in new if not earlier.has_face(region)]
+    new = [tag for tag in guesses.tags_in(photo) if tag.box and not earlier.has_face(tag)]
     outdated = [
         node
         for node, region in regions.listed_regions(sidecar)
@@ -263,13 +259,14 @@ def _merge_faces(
         or any(same_place(region.box, other.box) for other in new)
     ]
     regions.remove_regions(sidecar, outdated)
-    if new and not _tags(sidecar, is_guess):  # the photo may have another size by now
+    if new and not guesses.tags_in(sidecar):  # the photo may have another size by now
         regions.forget_applied_size(sidecar)
     for region in new:
         regions.add_region(sidecar, region)
 
 
 def _copy_lists(sidecar: Packet, photo: Packet, tags: frozenset[str]) -> None:
+    """Replace these properties of the sidecar with the photo's, where the photo has them."""
     for tag, node in photo.properties.items():
         if tag in tags:
             sidecar.drop(tag)

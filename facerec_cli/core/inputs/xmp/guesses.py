@@ -1,4 +1,4 @@
-"""Write facerec's guesses into a sidecar, withdraw them, and tell them from people's own tags.
+"""Write facerec's guesses into a sidecar, withdraw them, and tell them from the user's own tags.
 
 A sidecar lists every guess that it has ever held in `facerec:Guesses`. digiKam keeps that list,
 although it rewrites the regions. Each of our regions also says in its description that it is a
@@ -13,17 +13,19 @@ from typing import NamedTuple
 from ...arrays import Size
 from ...errors import UnreadableError
 from ..images import Box, overlap
+from ..rasters import ALL_TURNS
 from . import keywords, regions
 from .keywords import as_level, leaf_of
 from .packet import Packet, digest, tag_of
-from .regions import TURNS, Region, same_box, turned
+from .regions import Region, same_box, turned
 
 HISTORY = "facerec:Guesses"
 DESCRIPTION = "Guessed by facerec: {}"
 PARENT = "People"
 MAX_ENTRIES = 10 * regions.MAX_REGIONS
 REGION, KEYWORD = "region", "keyword"
-STANDING, WITHDRAWN, DELETED = "standing", "withdrawn", "deleted"  # by us; by a person
+# A guess stands until facerec withdraws it or the user deletes it.
+STANDING, WITHDRAWN, DELETED = "standing", "withdrawn", "deleted"
 # Version 0.2.0 listed its standing guesses in these, with their names in plain text.
 OLD_FACES, OLD_KEYWORDS = "facerec:GuessedFaces", "facerec:GuessedKeywords"
 NOWHERE = (0.0, 0.0, 0.0, 0.0)
@@ -90,6 +92,7 @@ def read_history(packet: Packet) -> History:
 
 
 def _old_keywords(packet: Packet) -> list[str]:
+    """List the names that version 0.2.0 recorded as its keywords."""
     words = map(as_level, packet.values(OLD_KEYWORDS))
     return [word.removeprefix(f"{PARENT}\\") for word in words]
 
@@ -98,13 +101,13 @@ class Guesses:
     """All that is known of our guesses about one photo.
 
     `packets` are its sidecars and its own XMP, the one that managers show first. A manager may have
-    copied our guesses from one to another, and a person may have deleted one in any of them.
+    copied our guesses from one to another, and the user may have deleted one in any of them.
     """
 
     def __init__(self, packets: Sequence[Packet]) -> None:
         self.recorded: History = {}
         self.deleted: set[Entry] = set()
-        self._own_keywords: set[str] = set()  # the names that are also a person's own keywords
+        self._own_keywords: set[str] = set()  # the names that are also the user's own keywords
         for packet in reversed(packets):
             history = read_history(packet)
             self.recorded |= history
@@ -121,12 +124,17 @@ class Guesses:
                 self._regions[entry.name_digest].append(entry)
 
     def _entries_of(self, region: Region) -> list[Entry]:
+        """List the recorded guesses that have this region's name and box."""
         return [e for e in self._regions[name_digest(region.name)] if _is_at(e.box, region.box)]
 
     def is_guess(self, region: Region) -> bool:
-        """Tell whether a region is ours. One that a person has renamed or moved is theirs."""
+        """Tell whether a region is ours. One that the user has renamed or moved is theirs."""
         described = region.description == DESCRIPTION.format(region.name)
         return described or bool(self._entries_of(region))
+
+    def tags_in(self, packet: Packet) -> list[Region]:
+        """List the named regions of a packet that are not our guesses."""
+        return [region for region in regions.named_regions(packet) if not self.is_guess(region)]
 
     def is_guessed_keyword(self, path: str) -> bool:
         """Tell whether a keyword is one that we have written."""
@@ -137,7 +145,7 @@ class Guesses:
     ) -> None:
         """Make `guesses` our regions and keywords in a sidecar, and withdraw all our others.
 
-        `size` is that of the stored image. `tagged` has the names that a person gave to faces.
+        `size` is that of the stored image. `tagged` has the names that the user gave to faces.
         """
         guesses = self._without_deleted(guesses, REGION)
         standing = self._write_regions(packet, [g for g in guesses if not g.moment], size)
@@ -165,8 +173,8 @@ class Guesses:
             near = [guess for guess in guesses if round(guess.moment, 3) == entry.moment]
             found = [guess for guess in near if overlap(guess.box, entry.box) >= 0.3]
             if not found:  # the photo may have been rotated since
-                places = [turned(entry.box, turn) for turn in TURNS]
-                found = [g for g in near if any(overlap(g.box, box) >= 0.7 for box in places)]
+                rotated = [turned(entry.box, turn) for turn in ALL_TURNS]
+                found = [g for g in near if any(overlap(g.box, box) >= 0.7 for box in rotated)]
             if kind == KEYWORD:
                 found += [g for g in guesses if name_digest(g.name) == entry.name_digest]
             for guess in found:
@@ -194,7 +202,7 @@ class Guesses:
             standing.append(next(alike, entry))
             if not same:
                 new.append(Region(guess.name, box, size, DESCRIPTION.format(guess.name)))
-        # A person may have put back a guess that they had deleted. That one stays.
+        # The user may have put back a guess that they had deleted. That one stays.
         stale = [
             node
             for node, region in ours
@@ -209,7 +217,7 @@ class Guesses:
     def _unused_box(self, guess: Guess) -> Box:
         """Widen a box until it differs from those of earlier guesses with other names.
 
-        A person who corrects this guess to one of those names is then not taken for a manager that
+        A user who corrects this guess to one of those names is then not taken for a manager that
         writes the earlier guess back.
         """
         name = name_digest(guess.name)
@@ -230,7 +238,7 @@ class Guesses:
         wanted = {as_level(g.name): g for g in reversed(self._without_deleted(guesses, KEYWORD))}
         wanted = {name: g for name, g in wanted.items() if name in ours or name not in theirs}
 
-        # A deletion from one list is carried to the others once. After that they are the person's.
+        # A deletion from one list is carried to the others once. After that they are the user's.
         standing = {entry.name_digest for entry, state in earlier if state == STANDING}
         withdrawn = {entry.name_digest for entry, state in earlier if state == WITHDRAWN}
         stale = {name for name in ours if name_digest(name) in standing | withdrawn}
@@ -252,7 +260,7 @@ def _guessed_name(path: str) -> str:
 
 def _is_at(recorded: Box, box: Box | None) -> bool:
     """Tell whether a box is a recorded one, even if a manager has rotated or mirrored the photo."""
-    return any(same_box(turned(recorded, turn), box) for turn in TURNS)
+    return any(same_box(turned(recorded, turn), box) for turn in ALL_TURNS)
 
 
 def _deleted_from(packet: Packet, history: History) -> set[Entry]:

@@ -38,6 +38,7 @@ def leaf_of(path: str) -> str:
 
 
 def _path_of(item: str, separator: str) -> str:
+    """Convert an item of a list whose levels have this separator to a path."""
     return "/".join(map(as_level, item.split(separator or "/")))
 
 
@@ -119,6 +120,7 @@ def remove_keywords(packet: Packet, paths: Collection[str], kept: Collection[str
 
 
 def _set_list(packet: Packet, name: str, values: list[str]) -> None:
+    """Replace a list of keywords, as the kind of array that managers expect."""
     packet.set_values(name, values, "rdf:Seq" if name == "digiKam:TagsList" else "rdf:Bag")
 
 

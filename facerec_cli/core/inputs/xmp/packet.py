@@ -5,7 +5,6 @@ may or may not be wrapped in an `rdf:Description`. The functions here read them 
 """
 
 import hashlib
-import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -37,7 +36,6 @@ NAMESPACES = {
     "lr": "http://ns.adobe.com/lightroom/1.0/",
     "digiKam": "http://www.digikam.org/ns/1.0/",
     "video": "http://www.video/",
-    "audio": "http://www.audio/",
     "acdsee": "http://ns.acdsee.com/iptc/1.0/",
     "mediapro": "http://ns.iview-multimedia.com/mediapro/1.0/",
     "mwg-rs": "http://www.metadataworkinggroup.com/schemas/regions/",
@@ -132,6 +130,7 @@ class Packet:
             self._add_description({}).append(copy)
 
     def _add_description(self, namespaces: dict[str, str]) -> Node:
+        """Append an `rdf:Description`, which is the element that holds properties."""
         about = {tag_of("rdf:about"): self._about}  # which must be the same throughout a packet
         return etree.SubElement(self._rdf, tag_of("rdf:Description"), about, namespaces)
 
@@ -149,15 +148,14 @@ class Packet:
 
 
 @contextmanager
-def blaming(path: str, subject: str) -> Iterator[None]:
-    """Make a fault in a file beside a photo name that file, which fills the `{}` in `subject`."""
-    subject = subject.format(os.path.basename(path))
+def errors_about(subject: str, remedy: str = "repair or delete that") -> Iterator[None]:
+    """Complete an error such as "is cut off" with its subject, such as a sidecar, and a remedy."""
     try:
         yield
     except (OSError, UnreadableError) as error:
         is_unopened = isinstance(error, OSError)
-        cause = f"cannot be read ({describe_open_error(path, error)})" if is_unopened else error
-        raise UnreadableError(f"{subject} {cause}; repair or delete that") from None
+        cause = f"cannot be read ({describe_open_error(subject, error)})" if is_unopened else error
+        raise UnreadableError(f"{subject} {cause}; {remedy}") from None
 
 
 def digest(content: str) -> str:
@@ -176,7 +174,7 @@ def digest_of_property(node: Node) -> str:
     return digest(repr((node.tag, sorted(values))))
 
 
-def _holders(structure: Node | None) -> Iterator[Node]:
+def _field_holders(structure: Node | None) -> Iterator[Node]:
     """Yield the elements in which a structure's fields may be."""
     if structure is not None:
         yield from structure.iterchildren(tag_of("rdf:Description"))
@@ -185,13 +183,15 @@ def _holders(structure: Node | None) -> Iterator[Node]:
 
 def field(structure: Node | None, name: str) -> Node | None:
     """Return a field that is an element, or None."""
-    found = (node for holder in _holders(structure) for node in holder.iterchildren(tag_of(name)))
+    found = (
+        node for holder in _field_holders(structure) for node in holder.iterchildren(tag_of(name))
+    )
     return next(found, None)
 
 
 def text(structure: Node | None, name: str) -> str:
     """Return a simple field's value, or "" if there is none."""
-    for holder in _holders(structure):
+    for holder in _field_holders(structure):
         if (value := holder.get(tag_of(name))) is not None:
             return value.strip()
     return value_of(field(structure, name))
@@ -203,6 +203,7 @@ def value_of(node: Node | None) -> str:
 
 
 def _container(array: Node | None) -> Node | None:
+    """Return the element that holds an array's items, or None."""
     kinds = map(tag_of, ("rdf:Bag", "rdf:Seq", "rdf:Alt"))
     return None if array is None else next(array.iterchildren(*kinds), None)
 
@@ -234,7 +235,7 @@ def add_item(array: Node, value: str | None = None, kind: str = "rdf:Bag") -> No
 
 def add_field(structure: Node, name: str, value: str | None = None) -> Node:
     """Append a field, in whichever spelling the structure has."""
-    holder = next(_holders(structure))
+    holder = next(_field_holders(structure))
     if holder is structure:
         structure.set(tag_of("rdf:parseType"), "Resource")
     return add(holder, name, value)

@@ -10,7 +10,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import product, starmap
+from pathlib import Path
 from typing import NamedTuple
 
 from ...arrays import Size
@@ -25,7 +25,7 @@ from .packet import (
     Packet,
     add_field,
     add_item,
-    blaming,
+    errors_about,
     field,
     items,
     remove,
@@ -36,7 +36,6 @@ from .packet import (
 MWG, MICROSOFT = "mwg-rs:Regions", "MP:RegionInfo"
 MAX_REGIONS = 1000
 SAME_PLACE = 0.5  # the overlap from which two regions are taken to mark one face
-TURNS = tuple(starmap(Turn, product((False, True), repeat=3)))  # the first turns nothing
 
 PICASA_FILES = (".picasa.ini", "Picasa.ini", "picasa.ini")
 PICASA_FACE = re.compile(r"rect64\(([0-9a-f]{1,16})\),([0-9a-f]{1,16})", re.IGNORECASE)
@@ -56,12 +55,12 @@ class Region(NamedTuple):
 
 def listed_regions(packet: Packet) -> list[tuple[Node, Region]]:
     """List the named faces of both lists, each with its element."""
-    size = applied_size(packet)
-    standard, microsoft = _standard_items(packet), _microsoft_items(packet)
-    if max(len(standard), len(microsoft)) > MAX_REGIONS:
+    size = _applied_size(packet)
+    mwg, microsoft = _mwg_items(packet), _microsoft_items(packet)
+    if max(len(mwg), len(microsoft)) > MAX_REGIONS:
         raise UnreadableError(f"has over {MAX_REGIONS:,} regions")
     found = []
-    for node in standard:
+    for node in mwg:
         name, area = _name(node, "mwg-rs:Name"), field(node, "mwg-rs:Area")
         if name and text(node, "mwg-rs:Type").lower() in ("face", ""):
             box = parse_box([text(area, f"stArea:{letter}") for letter in "xywh"], centred=True)
@@ -75,10 +74,10 @@ def listed_regions(packet: Packet) -> list[tuple[Node, Region]]:
 
 def named_regions(packet: Packet) -> list[Region]:
     """List the named faces. Microsoft's regions only fill the gaps that MWG's leave."""
-    standard, listed = set(_standard_items(packet)), listed_regions(packet)
+    mwg, listed = set(_mwg_items(packet)), listed_regions(packet)
     return fill_gaps(
-        [region for node, region in listed if node in standard],
-        [region for node, region in listed if node not in standard],
+        [region for node, region in listed if node in mwg],
+        [region for node, region in listed if node not in mwg],
     )
 
 
@@ -89,7 +88,7 @@ def fill_gaps(first: Sequence[Region], second: Iterable[Region]) -> list[Region]
     return [*first, *(a for a in free if not any(same_place(a.box, b.box) for b in first))]
 
 
-def _standard_items(packet: Packet) -> list[Node]:
+def _mwg_items(packet: Packet) -> list[Node]:
     return items(field(packet.get(MWG), "mwg-rs:RegionList"))
 
 
@@ -98,10 +97,11 @@ def _microsoft_items(packet: Packet) -> list[Node]:
 
 
 def _name(node: Node, name: str) -> str:
+    """Return a field that holds a person's name, with its accents composed."""
     return unicodedata.normalize("NFC", text(node, name))
 
 
-def applied_size(packet: Packet) -> Size | None:
+def _applied_size(packet: Packet) -> Size | None:
     """Return the size of the image in which the regions were drawn, if the packet states it."""
     dimensions = field(packet.get(MWG), "mwg-rs:AppliedToDimensions")
     try:
@@ -150,6 +150,7 @@ def add_region(packet: Packet, region: Region) -> None:
 
 
 def _add_fields(structure: Node, prefix: str, **fields: str) -> None:
+    """Add each field that has a value to a structure, under one namespace prefix."""
     for name, value in fields.items():
         if value:
             add_field(structure, f"{prefix}:{name}", value)
@@ -187,25 +188,26 @@ def in_shares(box: Box, size: Size) -> Box:
     return x / size.width, y / size.height, width / size.width, height / size.height
 
 
-def turned(box: Box, turn: Turn, back: bool = False) -> Box:
-    """Convert shares of the stored image to shares of the upright one, or `back`."""
-    x, y, width, height = _transposed(box) if turn.transpose and not back else box
+def turned(box: Box, turn: Turn) -> Box:
+    """Convert a box in shares of the stored image to shares of the upright one."""
+    x, y, width, height = box
+    if turn.transpose:
+        x, y, width, height = y, x, height, width
     x = 1 - x - width if turn.flip_across else x
     y = 1 - y - height if turn.flip_down else y
-    return _transposed((x, y, width, height)) if turn.transpose and back else (x, y, width, height)
-
-
-def _transposed(box: Box) -> Box:
-    return box[1], box[0], box[3], box[2]
+    return x, y, width, height
 
 
 def read_picasa_regions(photo: str) -> list[Region]:
-    """List a photo's named faces. Raises `UnreadableError` if its own entry is damaged."""
+    """List a photo's named faces from the file that Picasa keeps in each folder.
+
+    Raises `UnreadableError` if the photo's own entry is damaged.
+    """
     folder, name = os.path.split(photo)
     paths = (os.path.join(folder, each) for each in PICASA_FILES)
     if (path := next(filter(os.path.isfile, paths), None)) is None:
         return []
-    with blaming(path, "{} in its folder"):
+    with errors_about(f"{os.path.basename(path)} in its folder"):
         status = os.stat(path)
         if status.st_size > MAX_BYTES:
             raise UnreadableError(f"is over the limit of {MAX_BYTES >> 20} MiB")
@@ -216,7 +218,8 @@ def read_picasa_regions(photo: str) -> list[Region]:
 
 
 def _section_key(name: str) -> str:
-    return unicodedata.normalize("NFC", name).lower()  # Picasa's file systems ignore case
+    """Normalise a section's heading or a photo's name. Picasa's file systems ignore case."""
+    return unicodedata.normalize("NFC", name).lower()
 
 
 @lru_cache(maxsize=16)
@@ -225,12 +228,9 @@ def _read_picasa_file(path: str, version: object) -> tuple[Sections, dict[str, s
 
     `configparser` would refuse the whole file for one bad line, and Picasa repeats sections.
     """
-    with open(path, "rb") as file:
-        content = file.read()
-    is_utf_16 = content.startswith((b"\xff\xfe", b"\xfe\xff"))
     sections: Sections = {}
     lines: list[str] = []
-    for line in content.decode("utf-16" if is_utf_16 else "utf-8-sig", "replace").split("\n"):
+    for line in Path(path).read_text("utf-8-sig", "replace").split("\n"):
         if (line := line.strip()).startswith("[") and line.endswith("]"):
             lines = sections.setdefault(_section_key(line[1:-1]), [])
         elif line and not line.startswith((";", "#")):

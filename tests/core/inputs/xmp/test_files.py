@@ -68,10 +68,11 @@ def test_regions_cover_the_same_pixels_in_every_orientation_and_format(tmp_path)
         assert np.allclose(tag.box, (left, top, right - left, bottom - top), atol=2), path
 
 
-def test_extended_xmp_is_read(tmp_path):
+def test_extended_xmp_is_read_even_past_pillows_limit(tmp_path, monkeypatch):
     pupils = [(f"Pupil {chr(0x4E00 + n)}", 0.5, 0.5, 0.1, 0.1) for n in range(250)]
     exiftool(mwg(*pupils), photo := blank(tmp_path / "class.jpg"))
     assert b"xmp/extension" in photo.read_bytes()
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 1000)
     assert names(photo) == [pupil[0] for pupil in pupils]
 
 
