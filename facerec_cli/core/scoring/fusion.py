@@ -21,7 +21,7 @@ import numpy as np
 
 from ..arrays import Array, Arrays
 from ..vision.profile import Profile
-from .cosines import Centroids
+from .cosines import Centroids, impostor_means
 from .decision import USUAL_FPIR
 
 CONSTANTS = Path(__file__).with_name("fusion.json")
@@ -30,6 +30,7 @@ BIAS = "bias"  # evidence that is always 1, and whose weight may be negative
 DEVIATION_PRIOR = 2  # how many people of a cohort the usual deviation is worth
 OUTSTANDING = 2.0  # a lead of more than this many deviations is extra evidence
 PAIRS_PRIOR = 10  # with this many pairs of people, their mean cosine counts for half
+MOST_PAIRED = 500  # people; a larger gallery's risks are measured on a sample
 
 
 class ComponentScores(NamedTuple):
@@ -196,18 +197,20 @@ def conditions(probes: Arrays, people: Arrays, count: int) -> Arrays:
 def gallery_risks(means: Centroids, people: Arrays, profile: Profile) -> Arrays:
     """Measure the signs that the network alone would name too many strangers in this gallery.
 
-    It does so where all faces share a studio or a flaw. Different people then resemble each other,
-    each person's photos are nearly alike, or the embeddings are short. The first two signs come
-    with a condition that says how much evidence there is for them.
+    It does so where all faces share a studio or a flaw. Different people then resemble each other
+    more than the impostor model expects, each person's photos are nearly alike, or the embeddings
+    are short. What that model expects has already been taken off the network's score, so it counts
+    against the other signs. Cosines are given in the deviations of impostors.
     """
     count = len(means.lengths)
     pairs, with_several_photos = count * (count - 1) / 2, np.sum(people["photos"] > 1)
-    many_pairs = pairs / (pairs + PAIRS_PRIOR)
-    crowding = _ramp(_mean_cosine(means.vectors), profile.cosine_at(-1), profile.cosine_at(3))
+    sample = means.pick(slice(None, None, math.ceil(count / MOST_PAIRED)))
+    expected = impostor_means(sample, sample, profile).mean()
+    unexpected = (_mean_cosine(sample.vectors) - expected) / profile.impostors.deviation
     return {
         "always": np.ones(1),
-        "many pairs of people": np.asarray(many_pairs),
-        "people resemble each other": many_pairs * crowding,
+        "expected resemblance": (expected - profile.usual_cosine) / profile.impostors.deviation,
+        "unexpected resemblance": unexpected * pairs / (pairs + PAIRS_PRIOR),
         "people have several photos": with_several_photos / (with_several_photos + 1),
         "their photos are uniform": people["uniformity"].sum() / (with_several_photos + 1),
         "unclear gallery": people["unclear"].mean(),

@@ -6,7 +6,10 @@ from PIL import Image
 
 from benchmarks.corpus import EVERYDAY_SETS, crop_by_eyes
 from facerec_cli import core
-from facerec_cli.core.scoring.fusion import BIAS, ComponentScores, shipped_fusion
+from facerec_cli.core.linalg import unit
+from facerec_cli.core.scoring.cosines import Centroids
+from facerec_cli.core.scoring.fusion import BIAS, ComponentScores, gallery_risks, shipped_fusion
+from facerec_cli.core.vision.profile import Profile
 from tests.helpers import PROBES, STRANGERS
 
 
@@ -66,3 +69,18 @@ def test_on_crops_of_everyday_photos_auto_names_whom_its_network_names(full, sha
     assert all(record["box"] == [0, 0, 128, 128] for record in auto)  # they are taken as crops
     named = [(a["person"], s["person"]) for a, s in zip(auto, sface, strict=True) if s["person"]]
     assert len(named) >= 30 and all(by_auto == by_sface for by_auto, by_sface in named)
+
+
+@pytest.mark.parametrize("count", [10, 5000])
+def test_only_a_resemblance_that_the_impostor_model_does_not_expect_is_discounted(count):
+    profile, rng = Profile.shipped("sface"), np.random.default_rng(0)
+    vectors = unit(rng.normal(size=(count, 128)) + 0.5)  # two people have a cosine of about 0.2
+    people = {"photos": np.ones(count), "uniformity": np.zeros(count), "unclear": np.zeros(count)}
+    no_shared_flaw = dict.fromkeys(("both blurred", "both noisy", "both unclear"), 0)
+
+    def discount(typicality):
+        means = Centroids(vectors, np.full(count, profile.usual_length), np.full(count, typicality))
+        risks = gallery_risks(means, people, profile)
+        return shipped_fusion(True).network_discount(risks | no_shared_flaw)
+
+    assert discount(0.2) > 3 and discount(0.4) == 0
