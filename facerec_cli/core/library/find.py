@@ -18,7 +18,7 @@ from ..storage.cache import CachedExtraction, CacheKeys
 from ..vision.extraction import Extraction
 from .collection import short_hashes
 from .identify import Search
-from .scanning import list_files, scan_files
+from .library import list_files, scan_files
 lazy from ..inputs.xmp.embedded import date_taken
 
 

@@ -30,9 +30,9 @@ from ..vision.extraction import MOST_AT_ONCE, ExtractedPhoto, extract_photo
 from ..vision.extractor import FaceExtractor
 from ..vision.sample import DetectedFaces, FaceSample
 lazy from .collection import Collection, IndexedCollection, check_size
+lazy from .library import list_files, read_photos
 lazy from .named_faces import NamedFaces, Namer
 lazy from .naming import NOBODY, Obstacle, Verdict
-lazy from .scanning import list_files, read_photos
 
 
 class Search(StreamingSearch):

@@ -18,8 +18,7 @@ from ..inputs.images import Source
 from ..scoring.decision import Record
 from ..vision.extractor import FaceExtractor
 from ..vision.sample import Extracted, FaceSample
-from .following import FollowedModel
-from .searcher import Answer, Searcher
+from .searcher import Answer, FollowedModel, Searcher
 from .track import LONGEST_ABSENCE, UNCLEAR, Appearance, Tracker, find_appearances
 
 STRANGER_SECONDS = 3.0  # in clear view without a name, after which a visitor is `unknown`

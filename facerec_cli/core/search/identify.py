@@ -11,32 +11,25 @@ from typing import IO, Any, Self, TypeIs
 import numpy as np
 
 from ..errors import FacerecError, not_enrolled
-from ..gallery.ranking import LabelLookup
 from ..inputs.arguments import ImageLike, Path, as_iterable, as_source
 from ..inputs.folders import expand
 from ..inputs.images import MAX_BYTES, Source
 from ..inputs.kinds import recognised
 from ..inputs.labels import clean_name, enrolled_spelling
-from ..methods import network
-from ..methods.auto.method import Auto
-from ..methods.base import Method, State
+from ..methods.base import Method
 from ..methods.lookup import one_method
 from ..parallel.threads import Workers, batched
 from ..scoring.calibration import USUAL_FPIR
 from ..scoring.decision import Policy, Record
 from ..storage.cache import extraction_through
-from ..storage.model import ModelStore, StoredTemplates, provenance
-from ..vision import weights
-from ..vision.alignment import Alignment
-from ..vision.embedder import sface
+from ..storage.model import ModelStore
 from ..vision.extraction import MOST_AT_ONCE, ExtractedPhoto, Extraction
 from ..vision.extractor import FaceExtractor
 from ..vision.sample import FaceSample
-from .following import FollowedModel
-from .searcher import Answer, Searcher
+from .searcher import Answer, FollowedModel, Searcher, load_searcher
 lazy from .appearances import answer_video
+lazy from .embed import identify_vector
 lazy from .track import FILE_INTERVAL, STREAM_INTERVAL
-lazy from .vectors import identify_vector
 
 type Probe = "ImageLike | Source"
 BATCH = 24  # photos in one task, for a method that uses no network and so is quick for each
@@ -220,57 +213,6 @@ class StreamingSearch:
 
     def __exit__(self, *error: object) -> None:
         self.close()
-
-
-def load_searcher(
-    store: ModelStore,
-    policy: Policy,
-    detector: str,
-    main_only: bool,
-    workers: Workers,
-    notify: Callable[[str], None],
-    method: Method = Auto(),  # noqa: B008
-    indexed: bool = True,
-) -> Searcher:
-    """Read a model as it is now. With an index, the network is loaded only when it is needed."""
-    with store.reading():
-        store.catch_up()
-        settings, enrolled_with = store.settings(), store.embedder()
-        embedder = (enrolled_with or sface()) if method.needs_network else enrolled_with
-        if embedder and method.uses_network:
-            weights.require(f"the method {method.name}" if method.needs_network else store.name)
-            if not indexed:
-                embedder.warm_up()
-        roster = store.roster()
-        if not roster.ids:
-            raise FacerecError(f"{store.name} holds nobody; add people with `facerec enroll`")
-        state, alignment, labels = None, settings.alignment, LabelLookup(store)
-        if settings.fitted_with != provenance(enrolled_with):
-            # An earlier release may have chosen another alignment for these faces.
-            alignment = Alignment.of(store.crop_geometries().values())
-        elif method.spec in store.specs():
-            templates = StoredTemplates(store, method.spec, roster)
-            state = State(store.method(method.spec, roster), templates)
-    if enrolled_with and detector == "auto":
-        weights.require(store.name)
-    extractor = replace(
-        FaceExtractor.named(detector, enrolled_with),
-        embedder=embedder if method.uses_network else None,
-        alignment=alignment,
-        main_only=main_only,
-    )
-    gallery = store.gallery(roster, extractor)
-    if state is None:
-        notify(
-            f"{method.name} is not stored in {store.name} as this release needs it, so it is "
-            f"fitted in memory; `facerec enroll --method {method.name}` keeps it"
-        )
-        state = method.fit(gallery, workers)
-    fitted = method.load(gallery, state)
-    profile, scorer = extractor.profile, None
-    if isinstance(method, Auto) and profile and not profile.shortfall:
-        scorer = network.scorer(profile, state.arrays)
-    return Searcher(method.name, roster.names, extractor, fitted, policy, labels, scorer)
 
 
 def _is_open_file(given: object) -> TypeIs[IO[bytes]]:

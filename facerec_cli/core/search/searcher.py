@@ -1,6 +1,12 @@
-"""Turn extracted faces into records, with one method that is fitted to one gallery."""
+"""The searcher, which turns extracted faces into records, and how it is loaded from a model file.
 
-from collections.abc import Iterator, Sequence
+A searcher holds one state of the model. `FollowedModel` replaces it whenever another command
+changes, replaces or deletes the file.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, count, islice
 from typing import Any, NamedTuple
@@ -8,11 +14,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays import Array, Size
-from ..errors import UnreadableError, VideoError
+from ..errors import FacerecError, UnreadableError, VideoError
 from ..gallery.ranking import LabelLookup, Ruling
 from ..inputs.images import Picture, Source, pages
-from ..methods.base import FittedMethod
-from ..parallel.threads import batched
+from ..methods import network
+from ..methods.auto.method import Auto
+from ..methods.base import FittedMethod, Method, State
+from ..parallel.threads import Workers, batched
 from ..scoring.cosines import CosineScorer
 from ..scoring.decision import (
     ERROR,
@@ -24,6 +32,10 @@ from ..scoring.decision import (
     rounded,
     withdraw_repeated_names,
 )
+from ..storage.model import ModelStore, StoredTemplates, provenance
+from ..vision import weights
+from ..vision.alignment import Alignment
+from ..vision.embedder import sface
 from ..vision.extraction import ExtractedPhoto, extract_photo
 from ..vision.extractor import FaceExtractor
 from ..vision.sample import Extracted, FaceSample
@@ -176,3 +188,115 @@ class Searcher:
             yield Answer(
                 source, [self.failure(source.path, error, None if error else found[0].size)], []
             )
+
+
+def load_searcher(
+    store: ModelStore,
+    policy: Policy,
+    detector: str,
+    main_only: bool,
+    workers: Workers,
+    notify: Callable[[str], None],
+    method: Method = Auto(),  # noqa: B008
+    indexed: bool = True,
+) -> Searcher:
+    """Read a model as it is now. With an index, the network is loaded only when it is needed."""
+    with store.reading():
+        store.catch_up()
+        settings, enrolled_with = store.settings(), store.embedder()
+        embedder = (enrolled_with or sface()) if method.needs_network else enrolled_with
+        if embedder and method.uses_network:
+            weights.require(f"the method {method.name}" if method.needs_network else store.name)
+            if not indexed:
+                embedder.warm_up()
+        roster = store.roster()
+        if not roster.ids:
+            raise FacerecError(f"{store.name} holds nobody; add people with `facerec enroll`")
+        state, alignment, labels = None, settings.alignment, LabelLookup(store)
+        if settings.fitted_with != provenance(enrolled_with):
+            # An earlier release may have chosen another alignment for these faces.
+            alignment = Alignment.of(store.crop_geometries().values())
+        elif method.spec in store.specs():
+            templates = StoredTemplates(store, method.spec, roster)
+            state = State(store.method(method.spec, roster), templates)
+    if enrolled_with and detector == "auto":
+        weights.require(store.name)
+    extractor = replace(
+        FaceExtractor.named(detector, enrolled_with),
+        embedder=embedder if method.uses_network else None,
+        alignment=alignment,
+        main_only=main_only,
+    )
+    gallery = store.gallery(roster, extractor)
+    if state is None:
+        notify(
+            f"{method.name} is not stored in {store.name} as this release needs it, so it is "
+            f"fitted in memory; `facerec enroll --method {method.name}` keeps it"
+        )
+        state = method.fit(gallery, workers)
+    fitted = method.load(gallery, state)
+    profile, scorer = extractor.profile, None
+    if isinstance(method, Auto) and profile and not profile.shortfall:
+        scorer = network.scorer(profile, state.arrays)
+    return Searcher(method.name, roster.names, extractor, fitted, policy, labels, scorer)
+
+
+class FollowedModel:
+    """Holds the searcher that `load` makes of the model at `path`. Any thread may use it."""
+
+    def __init__(self, path: str, load: Callable[[ModelStore], Searcher]) -> None:
+        self._name, self._path, self._load = path, path, load
+        self._lock, self._generation, self._closed = threading.Lock(), 0, False
+        self._open()
+        self._path = self.store.path  # absolute, as the calling program may change its folder
+
+    def _open(self) -> None:
+        """Open the model that is now at the path, and load its searcher."""
+        stamp = self._stamp_now()  # first, so that a change during the load is seen later
+        store = ModelStore.for_reading(self._path, self._name)
+        try:
+            self.searcher = self._load(store)
+        except BaseException:
+            store.close()
+            raise
+        self.store, self._stamp = store, stamp
+
+    def _stamp_now(self) -> tuple[int, ...]:
+        """Describe the file's identity and times, as SQLite cannot see `mv`, `cp` or `rm`."""
+        try:
+            found = os.stat(self._path)
+        except OSError, ValueError:
+            return ()
+        return found.st_dev, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+
+    def current(self) -> Searcher:
+        """Return the searcher for the model as it is now, or raise if it is unusable."""
+        with self._lock:
+            if self._closed:
+                raise FacerecError(f"the search of {self._name} is closed")
+            if self._stamp != self._stamp_now() or self.store.changed:
+                earlier = self.store
+                self._open()
+                self._generation += 1
+                earlier.close()
+            return self.searcher
+
+    def generation(self) -> int:
+        """Count how often the model has changed."""
+        self.current()
+        return self._generation
+
+    def run[R](self, work: Callable[[Searcher], R]) -> R:
+        """Do some work with the current searcher, and again if a change of model broke it off."""
+        while True:
+            searcher = self.current()
+            try:
+                return work(searcher)
+            except FacerecError:
+                if self.current() is searcher:
+                    raise
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self.store.close()

@@ -11,8 +11,7 @@ from PIL import Image
 
 from facerec_cli import core
 from facerec_cli.core.library import collection
-from facerec_cli.core.library.library import Library
-from facerec_cli.core.library.scanning import list_files
+from facerec_cli.core.library.library import Library, list_files
 from tests.helpers import scene
 
 
