@@ -4,22 +4,27 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import date
-from itertools import groupby
+from itertools import batched, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..errors import FacerecError, counted
 from ..inputs.arguments import Path, Paths
+from ..inputs.folders import expand
 from ..inputs.images import Source
+from ..inputs.sources import as_iterable
 from ..parallel.threads import Workers
 from ..search.searcher import Answer
 from ..storage.cache import CachedExtraction, CacheKeys
-from ..vision.extraction import Extraction
+from ..vision.extraction import MOST_AT_ONCE, Extraction
 from .collection import short_hashes
 from .identify import Search
 from .library import list_files, scan_files
+from .naming import MOST_SCORES
 lazy from ..inputs.xmp.embedded import date_taken
+
+ROUNDING = 0.01  # nats; a record compares its score and its threshold as they are printed
 
 
 class Found(NamedTuple):
@@ -65,11 +70,14 @@ def find(
         )
         if both := wanted & unwanted:
             raise FacerecError(f"'{min(both)}' is both asked for and left out; choose one")
-        if search.names_jointly and isinstance(search.extraction, CachedExtraction):
-            sources = list_files(photos, exclude=exclude)
-            files = _look_up(sources, search, search.extraction, wanted | unwanted)
+        index = search.extraction if isinstance(search.extraction, CachedExtraction) else None
+        if wanted and index and search.names_jointly:
+            files = _look_up(list_files(photos, exclude=exclude), search, index, wanted | unwanted)
         else:
-            answers = search.answers_together(photos, exclude=exclude)
+            sources = expand(as_iterable(photos), videos=True, exclude=exclude)
+            if wanted and index:
+                sources = _skip_ruled_out(sources, search, index, wanted)
+            answers = search.answers_together(sources)
             files = _by_file(search.workers.progress(answers, "Searching", None))
 
         def matches() -> Iterator[Found]:
@@ -120,6 +128,32 @@ def _look_up(
             yield from _by_file(search.answers(source))
         elif short[source.path] in shown:
             yield _Shown(source.path, shown[short[source.path]])
+
+
+def _skip_ruled_out(
+    sources: Iterator[Source], search: Search, extraction: CachedExtraction, people: set[str]
+) -> Iterator[Source]:
+    """Leave out the indexed photos that have no label and no face that matches these people.
+
+    This spares a search that judges each face by itself the records of most of a large library.
+    """
+    searcher, store = search.searcher, extraction.store
+    scorer, keys = searcher.scorer, CacheKeys.of(searcher.extractor)
+    if not scorer or searcher.fitted.reads_pixels or searcher.policy.closed_set:
+        yield from sources
+        return
+    ruled_out = store.scanned_files(*keys)
+    ruled_out -= store.files_with(set(searcher.labels.hashes()), keys.detector)
+    columns = [position for position, name in enumerate(searcher.people) if name in people]
+    step = max(1, MOST_SCORES // len(searcher.people))
+    for ids, embeddings in store.embeddings(keys.network, len(scorer.profile.average)):
+        parts = np.split(embeddings, range(step, len(ids), step))
+        scores = np.concat([scorer.calibrate(scorer.compare(part))[:, columns] for part in parts])
+        matches = ids[scores.max(axis=1, initial=0) >= searcher.threshold - ROUNDING]
+        ruled_out -= store.files_of_faces(matches.tolist()).get(keys.detector, set())
+    for some in batched(sources, MOST_AT_ONCE, strict=False):
+        hashes = extraction.known_hashes(some)
+        yield from (source for source in some if hashes.get(source.path) not in ruled_out)
 
 
 def _taken_between(found: list[Found], first: date, last: date, search: Search) -> Iterator[Found]:

@@ -159,7 +159,7 @@ class Search(StreamingSearch):
         for record, face, row in zip(answer.records, answer.faces, rows, strict=False):
             verdict = named.judge_newcomer(face) if row is None else named.naming.verdict(row)
             applies = record.source == MODEL and (
-                not answer.source.is_live or _is_plain(verdict, named.threshold)
+                not answer.source.is_live or overrules_stream(verdict, named.threshold)
             )
             notes.append(_apply(verdict, record, named.names) if applies else "")
         if None in rows:  # a newcomer's verdict does not know who else is in its picture
@@ -167,7 +167,7 @@ class Search(StreamingSearch):
         return answer._replace(group_notes=notes)
 
 
-def _is_plain(verdict: Verdict, threshold: float) -> bool:
+def overrules_stream(verdict: Verdict, threshold: float) -> bool:
     """Tell whether one frame's verdict is plain enough to overrule a stream's many frames.
 
     A stream's own decisions use up the rate of false names, so this must add next to nothing.

@@ -11,8 +11,11 @@ from PIL import Image
 
 from facerec_cli import core
 from facerec_cli.core.library import collection
+from facerec_cli.core.library.identify import overrules_stream
 from facerec_cli.core.library.library import Library, list_files
+from facerec_cli.core.library.naming import NOBODY, Obstacle, Verdict
 from tests.helpers import scene
+from tests.media import encoded, ffmpeg
 
 
 @pytest.fixture(scope="module")
@@ -83,11 +86,36 @@ def test_no_answer_depends_on_order_threads_or_the_index(folder):
     assert search() == expected
 
 
-def test_find_agrees_with_identify(folder):
-    records = search()
+@pytest.mark.parametrize("alone", [False, True])
+def test_find_agrees_with_identify(folder, alone):
+    core.label(next(max((folder / "photos").iterdir()).iterdir()), "model", 1, person="Labelled")
+    records = search(alone=alone)
     for name in {record.person for record in records.values()} - {None}:
-        expected = [path for path, record in records.items() if record.person == name]
-        assert [each.path for each in core.find(name, "photos", "model", index="index")] == expected
+        found = core.find(name, "photos", "model", index="index", alone=alone)
+        assert [each.path for each in found] == [p for p, r in records.items() if r.person == name]
+
+
+def test_a_weak_match_with_a_group_names_a_clip_but_not_a_live_stream(folder, full):
+    weak = min(named_by_groups().values(), key=lambda record: record.score)
+    frame = Image.open(weak.image).convert("RGB")
+    options = "-m", "model", "--index", "index"
+    (live,) = full.records("identify", "-", *options, input=encoded(frame) * 30)
+    ffmpeg("-f mjpeg -i - -c copy clip.avi", folder, encoded(frame) * 30)
+    (clip,) = core.identify("clip.avi", "model", index="index")
+    assert (live["person"], clip.person) == (None, weak.person)
+
+
+@pytest.mark.parametrize(
+    ("verdict", "overrules"),
+    [
+        (Verdict(0, 0, 11, Obstacle.NONE, 9), True),
+        (Verdict(NOBODY, 0, 9, Obstacle.BESIDE, 9), True),
+        (Verdict(NOBODY, 0, 9, Obstacle.REJECTED, 1), False),
+        (Verdict(NOBODY, 0, 3, Obstacle.NONE, 9), False),
+    ],
+)
+def test_only_a_plain_verdict_on_one_frame_overrules_a_stream(verdict, overrules):
+    assert overrules_stream(verdict, threshold=6) == overrules
 
 
 def test_a_probe_that_arrives_alone_is_answered_at_once_by_the_stored_groups(folder, full):
