@@ -23,6 +23,7 @@ FEATURES = ("scan", "better close-up", "worse close-up", "size", "fill", "consta
 # The rolls to try, in degrees from the current estimate.
 FULL_CIRCLE, NEARBY = np.arange(8) * 45.0, np.arange(8) * 15 - 52.5
 TILTED = 8  # A face whose landmarks show this many degrees of roll may have much more.
+UNDERSTATED = 2  # A face's roll is about this many times what its landmarks show.
 ASKEW = 10  # An error of fewer degrees is not worth another close-up.
 SMALLEST_ROTATED = 24  # A face of fewer pixels is found only if it is about upright.
 LARGEST_TIGHT_CROP = 512  # In a larger picture, a box that fills it is no likelier to be a face.
@@ -48,12 +49,12 @@ class Candidates:
         self._indexes = np.flatnonzero(self._screen(boxes))
         self.boxes = boxes[self._indexes]
         self._rolls = rolls_of(self.boxes)
-        self._close = self._close_up(np.s_[:], self.boxes, MIRRORED)
+        self._close = self._close_up(np.s_[:], self.boxes, self._rolls, MIRRORED)
 
         # Most faces are upright, so a far roll has to win clearly. A nearby one only must not lose.
-        doubtful = self._close["confidence"] < PLAINLY_UPRIGHT
-        to_beat = np.maximum(self.boxes["confidence"], self._close["confidence"]) + TIE
-        self._try_rolls(doubtful & (sides_of(self.boxes) >= SMALLEST_ROTATED), FULL_CIRCLE, to_beat)
+        best = np.maximum(self.boxes["confidence"], self._close["confidence"])
+        may_be_rotated = (best < PLAINLY_UPRIGHT) & (sides_of(self.boxes) >= SMALLEST_ROTATED)
+        self._try_rolls(may_be_rotated, FULL_CIRCLE, best + TIE)
         tilted = (abs(rolls_of(self._close)) > TILTED) & (self._close["confidence"] >= CLEAR)
         self._try_rolls(tilted, NEARBY, self._close["confidence"] - TIE)
 
@@ -69,8 +70,9 @@ class Candidates:
     def confidences_in_context(self, selected: Array) -> Array:
         """Show each `selected` box again, in grey and with its context. The others get 0."""
         targets = np.where(self._close["confidence"] >= PROMISING, self._close, self.boxes)
+        in_context = self._close_up(selected, targets, self._rolls, CONTEXT)
         confidences = np.zeros(len(targets))
-        confidences[selected] = self._close_up(selected, targets, CONTEXT)["confidence"]
+        confidences[selected] = in_context["confidence"]
         return confidences
 
     def features(self, in_context: Array) -> Array:
@@ -91,15 +93,16 @@ class Candidates:
         """Return the `selected` boxes, each with the mean of its good estimates of the landmarks.
 
         The estimates come from the scan, from the mirrored close-up and, unless those two are both
-        sharp and sure, from a plain close-up.
+        sure, from a plain close-up. That one also undoes the roll that the mirrored one still saw.
         """
         boxes, close = self.boxes, self._close
         sharp_in_scan = abs(angle_between(rolls_of(boxes), self._rolls)) < ASKEW
         sharp_in_scan &= sides_of(boxes) * scan_scale >= SHARP_SIDE
         is_sure = np.minimum(boxes["confidence"], close["confidence"]) >= PLAINLY_UPRIGHT
-        again = selected & ~(sharp_in_scan & is_sure)
-        plain = np.zeros_like(close)
-        plain[again] = self._close_up(again, close, PLAIN)
+        remaining_rolls = angle_between(self._rolls, rolls_of(close))
+        rolls = self._rolls + UNDERSTATED * remaining_rolls * (close["confidence"] >= CLEAR)
+        again, plain = selected & ~is_sure, np.zeros_like(close)
+        plain[again] = self._close_up(again, close, rolls, PLAIN)
 
         estimates = np.stack([boxes, close, plain], axis=1)[selected]
         best = estimates["confidence"].max(axis=1)
@@ -110,10 +113,10 @@ class Candidates:
         faces["confidence"] = best
         return faces
 
-    def _close_up(self, which: Array | slice, targets: Array, style: Style) -> Array:
-        """Run one close-up, at the roll found so far, for each box that `which` selects."""
-        indexes, rolls = self._indexes[which], self._rolls[which, None]
-        return self._close_ups.detect(indexes, targets[which], rolls, style)[:, 0]
+    def _close_up(self, which: Array | slice, targets: Array, rolls: Array, style: Style) -> Array:
+        """Run one close-up for each box that `which` selects, on its target and at its roll."""
+        indexes = self._indexes[which]
+        return self._close_ups.detect(indexes, targets[which], rolls[which, None], style)[:, 0]
 
     def _screen(self, boxes: Array) -> Array:
         """Tell which boxes deserve close-ups. A faint one must show a face at one of nine rolls.

@@ -16,7 +16,7 @@ from .sample import CERTAIN, SURE, DetectedFaces, FaceSample
 from .scanning import Detection, find_faces
 from .views import embed_views, view_key
 
-VERSION = 6  # Raise this whenever the same picture would give other faces or embeddings.
+VERSION = 7  # Raise this whenever the same picture would give other faces or embeddings.
 LARGEST_CROP = 640  # An image with more pixels on its longer side is a photo.
 SMALLEST_CROP = 4  # An image with fewer pixels on its shorter side shows no face.
 KEPT_CROP_SIDE = 256  # A ready-made crop is reduced to this many pixels on its longer side.
