@@ -30,11 +30,10 @@ import numpy as np
 from PIL import Image
 
 from facerec_cli.core.gallery.labelling import extractor_for
-from facerec_cli.core.inputs.images import Source
-from facerec_cli.core.library.library import Library
+from facerec_cli.core.inputs.sources import Source
+from facerec_cli.core.library.library import Library, list_files
 from facerec_cli.core.library.review import Answer, Review
 from facerec_cli.core.library.review_screens import FACES_ON_SCREEN
-from facerec_cli.core.library.scanning import list_files
 from facerec_cli.core.storage.cache import CacheKeys
 from facerec_cli.core.storage.faces import Thumbnail
 from facerec_cli.core.storage.index import IndexedFile, IndexStore, signature_of

@@ -10,8 +10,7 @@ from .. import core
 from ..core.errors import counted
 from ..report.text import printable
 from . import options
-from .output import print_line
-from .terminal import note, print_error, with_options
+from .output import note, print_error, print_line, with_options
 lazy from ..core.gallery.enrolment import Enrolment
 
 

@@ -6,7 +6,7 @@ import click
 
 from .. import core
 from . import options
-from .terminal import note
+from .output import note
 
 
 @click.command("label", short_help="Say who a face is, or who it is not.")

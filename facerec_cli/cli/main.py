@@ -13,7 +13,7 @@ import click
 from .. import __version__
 from ..core.errors import FacerecError
 from . import process
-from .terminal import print_error
+from .output import print_error
 
 COMMANDS = (
     "enroll",

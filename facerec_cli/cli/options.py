@@ -8,7 +8,7 @@ import click
 
 from .output import progress
 lazy from .. import core
-lazy from ..core.inputs.images import Source
+lazy from ..core.inputs.sources import Source
 lazy from ..core.methods.table import TABLE
 lazy from ..core.parallel.dask import DaskWorkers
 lazy from ..core.parallel.threads import Workers

@@ -4,7 +4,7 @@ import click
 
 from .. import core
 from . import options
-from .terminal import note
+from .output import note
 
 OTHER_COPIES = (
     "their faces or names may still be held elsewhere:",

@@ -4,7 +4,7 @@ import click
 
 from .. import core
 from . import options
-from .terminal import note
+from .output import note
 
 
 @click.command("rename", short_help="Rename a person, or join two.")

@@ -4,7 +4,7 @@ import math
 
 from .. import core
 from ..core.errors import FacerecError, UnreadableError, counted
-from .terminal import note, print_error
+from .output import note, print_error
 lazy from ..core.inputs.folders import managed_library_of
 lazy from ..core.scoring.decision import Record
 

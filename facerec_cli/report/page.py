@@ -8,10 +8,10 @@ from typing import Any
 from .. import __version__
 from ..core.errors import UnreadableError
 from ..core.evaluation.degradations import Degradation
-from ..core.evaluation.experiment import Evaluation
-from ..core.evaluation.probing import degrade
+from ..core.evaluation.experiment import Evaluation, degrade
 from ..core.evaluation.results import Outcome, Result
-from ..core.inputs.images import Picture, Source
+from ..core.inputs.images import Picture
+from ..core.inputs.sources import Source
 from ..core.parallel.threads import Workers
 from . import plots, tables
 from .pictures import encode, image_of

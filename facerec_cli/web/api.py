@@ -13,7 +13,8 @@ from flask.typing import ResponseReturnValue
 from .. import __version__, core
 from ..core.errors import BusyError, FacerecError, UnreadableError
 from ..core.gallery.labelling import extractor_for
-from ..core.inputs.images import Source, pages
+from ..core.inputs.decoders import open_pages
+from ..core.inputs.sources import Source
 from ..core.scoring.decision import NO_FACE, UNKNOWN, Record
 from ..core.storage.database import check_path, is_blank
 from ..core.storage.model import MODEL
@@ -77,7 +78,7 @@ class ServedModel:
 
     def _identify(self, content: bytes, is_retry: bool = False) -> list[FoundFace]:
         """Search an image, or only detect its faces if nobody is enrolled."""
-        pages(content)  # This reads only the header, and refuses what is not an image.
+        open_pages(content)  # This reads only the header, and refuses what is not an image.
         source = Source(UPLOAD_NAME, content, listed=True)
         try:
             answers = list(self._open_search().answers(source))

@@ -20,7 +20,7 @@ from flask.typing import ResponseReturnValue
 
 from .. import core
 from ..core.errors import UnreadableError
-from ..core.gallery.enrolled_faces import EnrolledFace, delete_faces, enrolled_faces
+from ..core.gallery.people import EnrolledFace, delete_faces, enrolled_faces
 from ..core.inputs.labels import clean_name, enrolled_spelling
 from ..core.scoring.decision import Record
 from .api import FoundFace, ServedModel

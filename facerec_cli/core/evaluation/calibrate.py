@@ -12,8 +12,8 @@ from ..errors import FacerecError, counted
 from ..files import atomic_write
 from ..gallery.networks import embed_mean_faces, open_network
 from ..gallery.photos import PhotoReader
-from ..inputs.arguments import Path, Paths, as_iterable
 from ..inputs.labels import Photo
+from ..inputs.sources import Path, Paths, as_iterable
 from ..methods import network as network_method
 from ..methods.base import Gallery
 from ..parallel.threads import Workers

@@ -16,8 +16,8 @@ from ..arrays import Array
 from ..errors import UnreadableError, counted
 from ..gallery.networks import open_network
 from ..gallery.photos import PhotoReader
-from ..inputs.arguments import Path, Paths, as_iterable
-from ..inputs.images import Picture, Source
+from ..inputs.images import Picture
+from ..inputs.sources import Path, Paths, Source, as_iterable
 from ..methods.base import Method
 from ..methods.lookup import DEFAULT, MethodChoice
 from ..parallel.threads import Workers, batched

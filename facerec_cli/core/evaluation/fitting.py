@@ -9,8 +9,8 @@ from ..gallery.fitting import with_best_input, with_gallery_profile
 from ..gallery.photos import PhotoReader, crop_geometries
 from ..gallery.request import Entry
 from ..gallery.selection import Selector
-from ..inputs.images import Source
 from ..inputs.labels import Photo
+from ..inputs.sources import Source
 from ..methods.base import Gallery
 from ..parallel.threads import Workers
 from ..storage.labels import FacesByNumber, Label, NewLabel

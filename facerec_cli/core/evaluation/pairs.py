@@ -10,8 +10,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import FacerecError
-from ..inputs.arguments import Path
-from ..inputs.images import Source
+from ..inputs.sources import Path, Source
 from ..parallel.threads import Workers
 from ..scoring.decision import ERROR, NO_FACE, USUAL_FMR
 from ..search.verify import Verification, Verifier

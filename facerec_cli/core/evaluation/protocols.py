@@ -22,8 +22,8 @@ import numpy as np
 
 from ..errors import FacerecError, VideoError
 from ..inputs.folders import expand
-from ..inputs.images import describe_open_error
 from ..inputs.labels import Photo, clean_name, labelled
+from ..inputs.sources import describe_open_error
 
 FOLDS = 5
 MOST_BYTES = 256 * 2**20  # in a CSV file

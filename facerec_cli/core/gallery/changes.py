@@ -15,8 +15,9 @@ from functools import cache
 from ..errors import UnreadableError
 from ..files import digest, file_id, is_gone, is_under, mount_point
 from ..inputs.folders import listing
-from ..inputs.images import Picture, Source
+from ..inputs.images import Picture
 from ..inputs.labels import enrolled_spelling
+from ..inputs.sources import Source
 from ..storage.labels import FOLDER, IS, IS_NOT, TAG, USER, Label, Labels
 from ..storage.model import ModelStore
 from ..vision.extractor import FaceExtractor

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 
 from ..errors import FacerecError, UnreadableError
-from ..inputs.arguments import ImageLike, Path, as_iterable
-from ..inputs.images import Picture, Source
+from ..inputs.images import Picture
+from ..inputs.sources import ImageLike, Path, Source, as_iterable
 from ..methods.lookup import DEFAULT, MethodChoice
 from ..parallel.threads import Workers
 from ..storage.cache import CachedExtraction

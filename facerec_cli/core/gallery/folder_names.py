@@ -15,7 +15,7 @@ from ..arrays import Array
 from ..errors import FacerecError
 from ..files import is_under
 from ..inputs.labels import EVENT_REMEDY
-from ..scoring.centroids import Centroids
+from ..scoring.cosines import Centroids
 from ..storage.labels import FOLDER, IS, TAG, USER, Label, Labels
 from ..storage.model import REMOVED, ModelStore, Removals
 from ..vision.extractor import FaceExtractor

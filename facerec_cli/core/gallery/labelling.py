@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from ..errors import not_enrolled
 from ..files import mount_point, signature
-from ..inputs.arguments import Path
 from ..inputs.images import Box
 from ..inputs.labels import clean_name, enrolled_spelling
+from ..inputs.sources import Path
 from ..methods.lookup import DEFAULT
 from ..parallel.threads import Workers
 from ..storage.database import is_blank

@@ -11,8 +11,8 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import FacerecError
-from ..inputs.arguments import Path
 from ..inputs.images import Picture
+from ..inputs.sources import Path
 from ..linalg import TINY, unit
 from ..parallel.threads import Workers
 from ..scoring.profiling import profile_of_gallery

@@ -9,8 +9,8 @@ from contextlib import closing, contextmanager
 from typing import NamedTuple
 
 from ..errors import FacerecError, not_enrolled
-from ..inputs.arguments import Path
 from ..inputs.labels import clean_name
+from ..inputs.sources import Path
 from ..parallel.threads import Workers
 from ..storage.labels import IS, Label, Labels, NewLabel
 from ..storage.model import ModelStore, Removals

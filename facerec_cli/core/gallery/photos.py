@@ -12,7 +12,8 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import NotFoundError, UnreadableError, VideoError, counted
-from ..inputs.images import Box, Picture, Source
+from ..inputs.images import Box, Picture
+from ..inputs.sources import Source
 from ..parallel.threads import Workers
 from ..storage.faces import WHOLE, as_stored, by_number
 from ..storage.labels import FacesByNumber, Label, NewLabel

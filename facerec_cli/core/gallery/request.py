@@ -7,11 +7,9 @@ from typing import Any
 
 from ..errors import FacerecError, UnreadableError, VideoError
 from ..files import signature
-from ..inputs.arguments import as_source
 from ..inputs.folders import expand
-from ..inputs.images import Source
-from ..inputs.kinds import recognised
 from ..inputs.labels import clean_name, labelled
+from ..inputs.sources import Source, as_source, recognised
 from ..parallel.threads import Workers
 from ..storage.labels import FOLDER, TAG, USER
 lazy from .tags import Tags, read_tags

@@ -11,9 +11,6 @@ lazy import xxhash
 from ..arrays import Array, Size
 from .decoders import open_pages
 from .rasters import Page, Raster, decoding, least_reduction, shrink
-from .sources import MAX_BYTES as MAX_BYTES
-from .sources import Source as Source
-from .sources import describe_open_error as describe_open_error
 lazy from ..opencv import cv2
 
 # A large JPEG is first decoded to at least the area of a square with this side. Stored labels
@@ -23,8 +20,6 @@ ENOUGH_DETAIL = 72  # With fewer decoded pixels across a view, a JPEG is decoded
 SMALL_PIXELS = 1_000_000  # Views of a larger image are taken from halved copies of it.
 
 Box = tuple[float, float, float, float]  # x, y, width, height
-
-pages = open_pages
 
 _huge_decode = threading.Lock()  # Huge images are decoded one at a time, to bound the memory.
 

@@ -17,9 +17,9 @@ from typing import IO, Any, cast
 import numpy as np
 lazy from PIL.Image import Image
 
-from .. import open_databases
 from ..arrays import Array
 from ..errors import FacerecError, UnreadableError, VideoError
+from ..files import is_open_database
 from .decoders import HEAD, is_raw, open_with_pillow, starts_as_image
 from .rasters import check_size, decoding, samples_as_shown, upright_pixels
 lazy from .containers import holds_run_of_images, holds_video
@@ -240,7 +240,7 @@ def kind_by_name(path: str) -> Kind | None:
 
 def kind_by_content(path: str) -> Kind | None:
     """Tell from its content whether a regular file is an image or a video, or return None."""
-    if open_databases.is_held(path):
+    if is_open_database(path):
         return None
     try:
         with open(path, "rb") as file:

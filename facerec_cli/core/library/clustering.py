@@ -17,9 +17,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..parallel.threads import Workers
-from ..scoring.calibration import deviations_of, nats_of
-from ..scoring.centroids import Centroids
-from ..scoring.cosines import impostor_means
+from ..scoring.cosines import Centroids, deviations_of, impostor_means, nats_of
 from ..vision.profile import Profile
 
 LINK = 3.7  # deviations: the least similarity at which two groups merge

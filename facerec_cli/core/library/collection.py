@@ -17,7 +17,7 @@ import numpy as np
 from ..arrays import Array, nest, part_of
 from ..errors import FacerecError
 from ..parallel.threads import Workers
-from ..scoring.centroids import Centroids
+from ..scoring.cosines import Centroids
 from ..storage.cache import CacheKeys
 from ..storage.index import IndexStore
 from ..vision.extraction import MOST_AT_ONCE, choose_and_embed

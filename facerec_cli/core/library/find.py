@@ -10,10 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import FacerecError, counted
-from ..inputs.arguments import Path, Paths
 from ..inputs.folders import expand
-from ..inputs.images import Source
-from ..inputs.sources import as_iterable
+from ..inputs.sources import Path, Paths, Source, as_iterable
 from ..parallel.threads import Workers
 from ..search.searcher import Answer
 from ..storage.cache import CachedExtraction, CacheKeys

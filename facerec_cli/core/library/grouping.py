@@ -19,15 +19,13 @@ from filelock import FileLock
 from ..arrays import Array
 from ..errors import FacerecError, NotFoundError
 from ..files import atomic_write, open_private
-from ..inputs.arguments import Path as PathLike
-from ..inputs.arguments import Paths
 from ..inputs.folders import is_folder, listing
-from ..inputs.images import Box, Source, overlap
-from ..inputs.kinds import Kind, kind_by_name
+from ..inputs.images import Box, overlap
+from ..inputs.sources import Kind, Paths, Source, kind_by_name
+from ..inputs.sources import Path as PathLike
 from ..parallel.threads import Workers
-from ..scoring.calibration import USUAL_FPIR
-from ..scoring.centroids import Centroids
-from ..scoring.cosines import CosineScorer
+from ..scoring.cosines import Centroids, CosineScorer
+from ..scoring.decision import USUAL_FPIR
 from ..storage.database import is_blank
 from ..vision.extraction import extract_photo
 from ..vision.geometry import TEMPLATE, similarity
@@ -35,9 +33,8 @@ from ..vision.lighting import brightened_face
 from ..vision.origins import SAME_FACE, Origin, crop_origin, encode_crop
 from ..vision.sample import FaceSample, embeddings_of
 from .collection import Collection, short_hashes
-from .library import Library
+from .library import Library, list_files
 from .naming import NOBODY, FaceLabels, Naming, Obstacle, People
-from .scanning import list_files
 
 SAMPLED_FACES = 5  # that stand for a group where its faces have to be read one by one
 

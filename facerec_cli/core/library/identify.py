@@ -10,8 +10,7 @@ from typing import Any
 
 from ..arrays import Array
 from ..errors import FacerecError, VideoError, counted
-from ..inputs.arguments import Path
-from ..inputs.images import Source
+from ..inputs.sources import Path, Source
 from ..methods.base import Method
 from ..scoring.decision import (
     MATCH,

@@ -9,13 +9,10 @@ from itertools import batched, chain, islice
 from typing import Self
 
 from ..errors import FacerecError, NotFoundError, UnreadableError, VideoError
-from ..inputs.arguments import Path, as_iterable
 from ..inputs.folders import expand
-from ..inputs.images import Source
-from ..inputs.kinds import recognised
+from ..inputs.sources import Path, Source, as_iterable, recognised
 from ..parallel.threads import Workers
-from ..scoring.calibration import USUAL_FPIR
-from ..scoring.decision import Policy
+from ..scoring.decision import USUAL_FPIR, Policy
 from ..search.identify import Probe
 from ..search.searcher import Searcher, load_searcher
 from ..storage.cache import CachedExtraction, CacheKeys

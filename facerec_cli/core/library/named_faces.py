@@ -10,11 +10,10 @@ import numpy as np
 from ..arrays import Array
 from ..gallery.ranking import LabelLookup, Ruling
 from ..methods.network import counted_faces
-from ..scoring.centroids import Centroids
+from ..scoring.cosines import Centroids
 from ..scoring.decision import rounded
 from ..search.searcher import Searcher
-from ..storage.model import ModelStore
-from ..storage.removals import ANY_NAME, Removals
+from ..storage.model import ANY_NAME, ModelStore, Removals
 from ..vision.origins import Origin
 from ..vision.sample import DetectedFaces, Detections, Extracted, FaceSample, embeddings_of
 from .collection import Collection

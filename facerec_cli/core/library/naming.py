@@ -16,9 +16,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..linalg import unit
-from ..scoring.calibration import deviations_of
-from ..scoring.centroids import Centroids
-from ..scoring.cosines import Cosines, CosineScorer
+from ..scoring.cosines import Centroids, Cosines, CosineScorer, deviations_of
 from ..scoring.decision import CLOSE_NATS, CLOSE_SHARE, SECOND_MATCH, USUAL_FPIR
 from ..vision.profile import Profile
 from .clustering import (

@@ -18,13 +18,15 @@ import numpy as np
 
 from ..arrays import Size
 from ..errors import BusyError, FacerecError, NotFoundError, UnreadableError, counted, not_enrolled
+from ..files import signature
 from ..gallery import people
-from ..gallery.disks import signature
 from ..gallery.labelling import CLEAR, Decision, write_labels
 from ..gallery.ranking import LabelLookup
-from ..inputs import arguments
-from ..inputs.images import Box, Picture, Source, overlap, pages
+from ..inputs import sources
+from ..inputs.decoders import open_pages
+from ..inputs.images import Box, Picture, overlap
 from ..inputs.labels import clean_name, enrolled_spelling
+from ..inputs.sources import Source
 from ..inputs.timeline import Frame
 from ..parallel.threads import Workers
 from ..storage.database import is_blank, uri
@@ -34,10 +36,9 @@ from ..storage.model import ModelStore
 from ..vision.origins import SAME_FACE, PictureId
 from ..vision.sample import Detections, Extracted
 from .collection import short_hashes
-from .library import Library
+from .library import Library, list_files
 from .review_merging import merge_people
 from .review_screens import Screens
-from .scanning import list_files
 lazy from ..inputs.video import sampled_frames
 lazy from ..inputs.xmp.embedded import date_taken
 lazy from ..search.track import FILE_INTERVAL
@@ -113,15 +114,15 @@ class Review:
 
     def __init__(
         self,
-        photos: arguments.Paths,
-        model: arguments.Path,
+        photos: sources.Paths,
+        model: sources.Path,
         *,
-        index: arguments.Path | None = None,
+        index: sources.Path | None = None,
         exclude: Sequence[str] = (),
         jobs: int | None = None,
         notify: Callable[[str], None] = lambda message: None,
     ) -> None:
-        given = [os.fspath(path) for path in arguments.as_iterable(photos)]
+        given = [os.fspath(path) for path in sources.as_iterable(photos)]
         for path in given:
             if not os.path.exists(path):
                 raise NotFoundError(f"{path}: no such file or folder; check it, or mount its disk")
@@ -484,7 +485,7 @@ def _is_locked(model: str, seconds: float) -> bool:
 def _read_picture(path: str, indexed: PictureId) -> Picture | None:
     """Decode one page of an image, or sample a video as the scan did up to the frame wanted."""
     if indexed.time is None:
-        found = pages(Source(path).read())
+        found = open_pages(Source(path).read())
         return Picture(found[indexed.page - 1]) if indexed.page <= len(found) else None
     frames = cast(Generator[Frame], sampled_frames(Source(path, video=True), FILE_INTERVAL))
     with closing(frames):

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from ..errors import ClusterError, FacerecError
-from ..inputs.images import Source
+from ..inputs.sources import Source
 from .threads import Progress, Workers, in_order, no_progress
 lazy from ..opencv import cv2
 

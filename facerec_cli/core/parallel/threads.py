@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import Any
 
-from ..inputs.images import Source
+from ..inputs.sources import Source
 
 type Progress = Callable[[Iterable[Any], str, int | None], Iterable[Any]]
 """Shows the progress of a long step. It wraps the results, given a title and their number."""

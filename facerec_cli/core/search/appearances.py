@@ -14,7 +14,7 @@ from itertools import count
 import numpy as np
 
 from ..errors import UnreadableError
-from ..inputs.images import Source
+from ..inputs.sources import Source
 from ..scoring.decision import Record
 from ..vision.extractor import FaceExtractor
 from ..vision.sample import Extracted, FaceSample

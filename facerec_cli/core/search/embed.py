@@ -11,9 +11,9 @@ import numpy as np
 from ..arrays import Array
 from ..errors import FacerecError
 from ..gallery.networks import open_network
-from ..inputs.arguments import ImageLike, Path, as_iterable
 from ..inputs.folders import expand
-from ..inputs.images import Box, Source
+from ..inputs.images import Box
+from ..inputs.sources import ImageLike, Path, Source, as_iterable
 from ..linalg import unit
 from ..parallel.threads import Workers
 from ..scoring.decision import ERROR, NO_FACE, Record

@@ -11,16 +11,13 @@ from typing import IO, Any, Self, TypeIs
 import numpy as np
 
 from ..errors import FacerecError, not_enrolled
-from ..inputs.arguments import ImageLike, Path, as_iterable, as_source
 from ..inputs.folders import expand
-from ..inputs.images import MAX_BYTES, Source
-from ..inputs.kinds import recognised
 from ..inputs.labels import clean_name, enrolled_spelling
+from ..inputs.sources import MAX_BYTES, ImageLike, Path, Source, as_iterable, as_source, recognised
 from ..methods.base import Method
 from ..methods.lookup import one_method
 from ..parallel.threads import Workers, batched
-from ..scoring.calibration import USUAL_FPIR
-from ..scoring.decision import Policy, Record
+from ..scoring.decision import USUAL_FPIR, Policy, Record
 from ..storage.cache import extraction_through
 from ..storage.model import ModelStore
 from ..vision.extraction import MOST_AT_ONCE, ExtractedPhoto, Extraction

@@ -10,9 +10,8 @@ from ..errors import FacerecError, NotFoundError, UnreadableError, VideoError, c
 from ..gallery.labelling import CLEAR, Decision, extractor_for, write_labels
 from ..gallery.photos import pick_face
 from ..gallery.ranking import LabelLookup
-from ..inputs.arguments import ImageLike, Path, as_source
-from ..inputs.images import Box, Source
-from ..inputs.kinds import recognised
+from ..inputs.images import Box
+from ..inputs.sources import ImageLike, Path, Source, as_source, recognised
 from ..parallel.threads import Workers
 from ..storage.cache import extraction_through
 from ..storage.database import is_blank

@@ -16,7 +16,9 @@ import numpy as np
 from ..arrays import Array, Size
 from ..errors import FacerecError, UnreadableError, VideoError
 from ..gallery.ranking import LabelLookup, Ruling
-from ..inputs.images import Picture, Source, pages
+from ..inputs.decoders import open_pages
+from ..inputs.images import Picture
+from ..inputs.sources import Source
 from ..methods import network
 from ..methods.auto.method import Auto
 from ..methods.base import FittedMethod, Method, State
@@ -62,7 +64,7 @@ class Answer(NamedTuple):
         try:
             if self.source.video or first.error:
                 return Picture(self.frame) if self.frame else None
-            return Picture(pages(self.source.read())[(first.page or 1) - 1])
+            return Picture(open_pages(self.source.read())[(first.page or 1) - 1])
         except UnreadableError, IndexError:  # the file has changed since
             return None
 

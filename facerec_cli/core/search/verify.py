@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 from ..arrays import Array
 from ..errors import FacerecError, UnreadableError
-from ..inputs.arguments import ImageLike, Path, as_source
-from ..inputs.images import Box, Picture, Source
+from ..inputs.images import Box, Picture
+from ..inputs.sources import ImageLike, Path, Source, as_source
 from ..parallel.threads import Workers
-from ..scoring.calibration import USUAL_FMR
 from ..scoring.cosines import pair_scores
-from ..scoring.decision import ERROR, NO_FACE, rounded
+from ..scoring.decision import ERROR, NO_FACE, USUAL_FMR, rounded
 from ..vision.extractor import FaceExtractor
 from ..vision.profile import Profile
 from ..vision.sample import embeddings_of

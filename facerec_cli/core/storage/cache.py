@@ -12,8 +12,7 @@ from typing import NamedTuple
 
 from ..errors import FacerecError
 from ..files import digest
-from ..inputs.arguments import Path
-from ..inputs.images import Source
+from ..inputs.sources import Path, Source
 from ..parallel.threads import Workers
 from ..vision.extraction import (
     MOST_AT_ONCE,

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..arrays import Array, Arrays
 from ..errors import FacerecError
-from ..inputs.arguments import Path
+from ..inputs.sources import Path
 from ..vision.origins import Origin
 from ..vision.sample import Detections, FaceSample
 from .database import Database, Schema, placeholders

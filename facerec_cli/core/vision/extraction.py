@@ -9,7 +9,9 @@ from functools import partial
 from typing import NamedTuple
 
 from ..errors import UnreadableError
-from ..inputs.images import Picture, Source, pages
+from ..inputs.decoders import open_pages
+from ..inputs.images import Picture
+from ..inputs.sources import Source
 from ..parallel.threads import Workers
 from .extractor import FaceExtractor, as_crop
 from .origins import Origin, PictureId, crop_origin
@@ -73,7 +75,7 @@ def extract_photo(
     try:
         content = source.read()
         file_hash, cropped_from = hashlib.sha256(content).digest(), crop_origin(content)
-        for number, page in enumerate(pages(content), 1):
+        for number, page in enumerate(open_pages(content), 1):
             detections = detect(
                 Picture(page), extractor, file_hash, number, None, cropped_from, for_gallery
             )

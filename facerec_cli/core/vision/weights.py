@@ -14,7 +14,7 @@ lazy import requests
 lazy from requests import exceptions
 
 from ..errors import FacerecError
-from ..inputs.images import describe_open_error
+from ..inputs.sources import describe_open_error
 from ..parallel.threads import Progress, no_progress
 
 HUGGING_FACE = "https://huggingface.co"

@@ -15,7 +15,7 @@ from facerec_cli.core.library.naming import (
     People,
 )
 from facerec_cli.core.linalg import unit
-from facerec_cli.core.scoring.centroids import Centroids
+from facerec_cli.core.scoring.cosines import Centroids
 from facerec_cli.core.vision.embedder import sface
 
 PROFILE = sface().profile

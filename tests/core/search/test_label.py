@@ -12,8 +12,8 @@ from PIL import Image
 from facerec_cli import core
 from facerec_cli.core.arrays import Size
 from facerec_cli.core.gallery.labelling import Decision, extractor_for, write_labels
-from facerec_cli.core.inputs.images import Source
 from facerec_cli.core.inputs.rasters import Turn
+from facerec_cli.core.inputs.sources import Source
 from facerec_cli.core.storage.database import Database
 from facerec_cli.core.vision.extraction import extract_photo
 from facerec_cli.core.vision.origins import Origin, PictureId, encode_crop
