@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from facerec_cli.core.linalg import span
-from facerec_cli.core.methods.auto import components
+from facerec_cli.core.methods import components
 from facerec_cli.core.vision.profile import SHIPPED
 
 from . import corpus, fit_fusion, fit_margin, mean_faces

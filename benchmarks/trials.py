@@ -11,8 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from facerec_cli.core.methods import network
-from facerec_cli.core.methods.auto import components
+from facerec_cli.core.methods import components, network
 from facerec_cli.core.methods.base import Gallery
 from facerec_cli.core.parallel.threads import Workers, batched
 from facerec_cli.core.scoring.cosines import Cosines, CosineScorer

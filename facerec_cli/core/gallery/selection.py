@@ -11,7 +11,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..linalg import unit
-from ..methods.auto.components import PORTRAIT, TINY
+from ..methods.components import PORTRAIT, TINY
 from ..methods.features import grey_views, sharpness
 from ..storage.faces import WHOLE
 from ..storage.labels import IS, USER, FacesByNumber, Label

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..arrays import Size
 from ..errors import FacerecError, UnfitError
-from .auto.method import Auto
+from .auto import Auto
 from .base import Method
 
 # These are slow to import, and the default method does without them.

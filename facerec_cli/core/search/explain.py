@@ -8,7 +8,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..linalg import unit_samples
-from ..methods.auto.method import unit_vector
+from ..methods.auto import unit_vector
 from ..methods.base import ComponentView
 from ..methods.classifiers import Modular, Regression
 from ..methods.features import GreyFeatures, Pixels, Texture, blur, grey_views

@@ -20,7 +20,7 @@ from ..inputs.decoders import open_pages
 from ..inputs.images import Picture
 from ..inputs.sources import Source
 from ..methods import network
-from ..methods.auto.method import Auto
+from ..methods.auto import Auto
 from ..methods.base import FittedMethod, Method, State
 from ..parallel.threads import Workers, batched
 from ..scoring.cosines import CosineScorer

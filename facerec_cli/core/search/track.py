@@ -17,7 +17,7 @@ from ..arrays import Array, Size
 from ..errors import UnreadableError
 from ..inputs.images import Box, Picture, rgb
 from ..linalg import unit
-from ..methods.auto.method import unit_vector
+from ..methods.auto import unit_vector
 from ..vision.extractor import FaceExtractor
 from ..vision.origins import Origin
 from ..vision.sample import Extracted, FaceSample

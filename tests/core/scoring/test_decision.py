@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from facerec_cli import core
-from facerec_cli.core.methods.auto import method as auto
+from facerec_cli.core.methods import auto
 from facerec_cli.core.scoring.decision import Policy, Record, withdraw_repeated_names
 from tests.helpers import PROBES, STRANGERS
 

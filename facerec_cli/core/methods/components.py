@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Array, Arrays, Size, nest, part_of
-from ...inputs.images import resize
-from ...linalg import stack_named, unit
-from ...vision.alignment import Alignment
-from ...vision.sample import FaceSample
-from ..classifiers import Modular, Regression
-from ..features import Gradients, GreyFeatures, Pixels, Texture, grey_views, sharpness
-from ..stages import Classifier
+from ..arrays import Array, Arrays, Size, nest, part_of
+from ..inputs.images import resize
+from ..linalg import stack_named, unit
+from ..vision.alignment import Alignment
+from ..vision.sample import FaceSample
+from .classifiers import Modular, Regression
+from .features import Gradients, GreyFeatures, Pixels, Texture, grey_views, sharpness
+from .stages import Classifier
 
 COMMON_GRADIENTS = Path(__file__).with_name("common_gradients.npy")
 PORTRAIT = Size(64, 56)

@@ -13,18 +13,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...arrays import Array, Arrays, Size, nest, part_of
-from ...parallel.threads import Workers
-from ...scoring.cosines import HOUSEHOLD
-from ...vision.alignment import Alignment
-from ...vision.profile import Profile
-from ...vision.sample import CERTAIN, FaceSample, embeddings_of
-from .. import network
-from ..base import ComponentView, FittedMethod, Gallery, State
+from ..arrays import Array, Arrays, Size, nest, part_of
+from ..parallel.threads import Workers
+from ..scoring.cosines import HOUSEHOLD
+from ..vision.alignment import Alignment
+from ..vision.profile import Profile
+from ..vision.sample import CERTAIN, FaceSample, embeddings_of
+from . import network
+from .base import ComponentView, FittedMethod, Gallery, State
 
 # A search of photos needs none of these, and starts sooner without them.
-lazy from ...scoring import fusion
-lazy from ...scoring.fusion import ComponentScores
+lazy from ..scoring import fusion
+lazy from ..scoring.fusion import ComponentScores
 lazy from . import components
 lazy from .components import Stacked
 

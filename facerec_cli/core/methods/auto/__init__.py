@@ -1,1 +1,0 @@
-"""The method `auto`: a network, which three regressions join on aligned crops."""
