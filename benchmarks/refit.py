@@ -37,7 +37,9 @@ def gradients(scratch):
         clean = [face.sample for face in data.faces if face.condition == "clean"]
         portraits = components.portraits(clean[:: len(clean) // 400], data.alignment)
         means.append(
-            features.describe_album({}, components.resized(portraits, features.size)).mean(axis=0)
+            features.describe_enrolled({}, components.resized(portraits, features.size)).mean(
+                axis=0
+            )
         )
     np.save(components.COMMON_GRADIENTS, span(np.array(means))[1])
 

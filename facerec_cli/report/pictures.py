@@ -75,7 +75,7 @@ class PictureWriter:
         notes = answer.group_notes or [""] * len(answer.faces)
         faces = zip(answer.records, answer.faces, notes, strict=False) if self._sheets else ()
         for number, (record, face, note) in enumerate(faces, 1):
-            if enrolled := search.album(record.person or record.candidates[0].person):
+            if enrolled := search.enrolled_faces(record.person or record.candidates[0].person):
                 why = explain(search.searcher, face, enrolled)
                 sheets[number] = encode(draw_explanation(record, why, note), "PNG")
         return answer, copy, sheets

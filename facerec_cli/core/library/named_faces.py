@@ -123,7 +123,7 @@ class Namer:
         def faces_of(person: int) -> Array:
             name, mean = roster.names[person], scorer.means.vectors[person].tobytes()
             if self._enrolled.get(name, (None,))[0] != mean:
-                faces = counted_faces(gallery.album(person), profile)
+                faces = counted_faces(gallery.faces_of(person), profile)
                 self._enrolled[name] = mean, profile.vectors(embeddings_of(faces))
             return self._enrolled[name][1]
 

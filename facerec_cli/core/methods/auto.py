@@ -20,7 +20,7 @@ from ..vision.alignment import Alignment
 from ..vision.profile import Profile
 from ..vision.sample import CERTAIN, FaceSample, embeddings_of
 from . import network
-from .base import ComponentView, FittedMethod, Gallery, State
+from .base import ComponentContribution, FittedMethod, Gallery, State
 
 # A search of photos needs none of these, and starts sooner without them.
 lazy from ..scoring import fusion
@@ -157,7 +157,7 @@ class Fused:
         margin = 0.0 if self._alignment.crops else PHOTO_MARGIN
         return self._fusion.threshold(fpir, self._count) + margin
 
-    def components(self, faces: list[Comparison], people: list[str]) -> list[ComponentView]:
+    def components(self, faces: list[Comparison], people: list[str]) -> list[ComponentContribution]:
         """Say whom each component prefers for the first face, and what it adds to the score."""
         scores, shortlist, _, floor, _ = faces[0]
         best = self.calibrate(faces)[0, shortlist].argmax()
@@ -167,7 +167,7 @@ class Fused:
             parts = dict.fromkeys(parts, 0.0) | {fusion.NETWORK: own}
             remarks[fusion.NETWORK] = "alone, as its own score is above the fused one"
         return [
-            ComponentView(
+            ComponentContribution(
                 name, people[shortlist[scores.scores[name].argmax()]], nats, remarks.get(name, "")
             )
             for name, nats in parts.items()

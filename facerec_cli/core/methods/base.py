@@ -46,7 +46,7 @@ class State:
     unchanged: dict[int, int] = field(default_factory=dict)
 
 
-class ComponentView(NamedTuple):
+class ComponentContribution(NamedTuple):
     """One component's contribution to the fused score of a face."""
 
     component: str
@@ -55,7 +55,7 @@ class ComponentView(NamedTuple):
     remark: str = ""
 
 
-def no_components(raw: object, people: list[str]) -> list[ComponentView]:
+def no_components(raw: object, people: list[str]) -> list[ComponentContribution]:
     """List no components, for a method that is not a fusion."""
     return []
 
@@ -67,7 +67,9 @@ class FittedMethod[Raw]:
     compare: Callable[[Sequence[FaceSample]], Raw]  # turns faces into raw scores
     calibrate: Callable[[Raw], Array]  # turns raw scores into nats, as faces x people
     threshold: Callable[[float], float]  # for an FPIR; infinite if strangers cannot be told apart
-    components: Callable[[Raw, list[str]], list[ComponentView]] = no_components  # of one face
+    components: Callable[[Raw, list[str]], list[ComponentContribution]] = (
+        no_components  # of one face
+    )
     reads_pixels: bool = True  # an index keeps the faces' pixels only for a method that reads them
     caveat: str = ""  # why few people will be named, as a sentence without the method's name
     stages: Sequence[tuple[Any, Any]] = ()  # pairs of features and classifier, to explain a match

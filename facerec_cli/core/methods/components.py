@@ -72,7 +72,7 @@ def _describe(
 def fit_person(portraits: Array) -> Arrays:
     """Fit one person's template. It keeps thumbnails, to be refitted for tiny probes."""
     states = {
-        name: classifier.fit([_describe(name, features.describe_album, portraits)])
+        name: classifier.fit([_describe(name, features.describe_enrolled, portraits)])
         for name, (features, classifier) in COMPONENTS.items()
     }
     thumbnails = np.clip(resized(portraits[:RANK], THUMBNAIL).round(), 0, 255).astype(np.uint8)

@@ -50,13 +50,13 @@ class GreyFeatures(Features):
 
     def gallery_samples(self, state: Arrays, gallery: Gallery, person: int) -> Array:
         images = grey_views(gallery.faces_of(person), gallery.alignment, self.size)
-        return self.describe_album(state, images)
+        return self.describe_enrolled(state, images)
 
     def describe(self, state: Arrays, images: Array) -> Array:
         """Return a sample for each image. `images` is faces x height x width, from 0 to 255."""
         raise NotImplementedError
 
-    def describe_album(self, state: Arrays, images: Array) -> Array:
+    def describe_enrolled(self, state: Arrays, images: Array) -> Array:
         """Describe one enrolled person's images. Override this to append altered copies."""
         return self.describe(state, images)
 
@@ -164,7 +164,7 @@ class Gradients(GreyFeatures):
     def describe(self, state: Arrays, images: Array) -> Array:
         return _pool(_edge_maps(images))
 
-    def describe_album(self, state: Arrays, images: Array) -> Array:
+    def describe_enrolled(self, state: Arrays, images: Array) -> Array:
         """Describe each photo and its mirror image, also moved by `shift` in four directions."""
         edges, s = _edge_maps(with_mirror_images(images)), self.shift
         moves = dict.fromkeys([(0.0, 0.0), (s, 0), (-s, 0), (0, s), (0, -s)])

@@ -165,5 +165,5 @@ class Learned(GreyFeatures):
         codes = nearest_word(unit(descriptors), state["words"])
         return cell_histograms(codes, len(state["words"]), self.cell)
 
-    def describe_album(self, state: Arrays, images: Array) -> Array:
+    def describe_enrolled(self, state: Arrays, images: Array) -> Array:
         return self.describe(state, with_mirror_images(images) if self.mirror == "yes" else images)

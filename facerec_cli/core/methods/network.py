@@ -10,7 +10,7 @@ from ..parallel.threads import Workers
 from ..scoring.cosines import Centroids, Cosines, CosineScorer, person_centroids
 from ..vision.profile import Profile
 from ..vision.sample import FaceSample, embeddings_of
-from .base import ComponentView, FittedMethod, Gallery, State
+from .base import ComponentContribution, FittedMethod, Gallery, State
 
 
 def counted_faces(faces: Sequence[FaceSample], profile: Profile | None) -> list[FaceSample]:
@@ -86,11 +86,11 @@ def _compare(cosines: CosineScorer, faces: Sequence[FaceSample]) -> Cosines:
     return cosines.compare(embeddings_of(faces))
 
 
-def _explain(cosines: CosineScorer, raw: Cosines, people: list[str]) -> list[ComponentView]:
+def _explain(cosines: CosineScorer, raw: Cosines, people: list[str]) -> list[ComponentContribution]:
     """Describe the first probe's best cosine, and the cosines that it had to reach."""
     nats: Array = cosines.calibrate(raw)[0]
     best = int(nats.argmax())
     cosine = raw.extras[0, cosines.owners == best].max(initial=raw.means[0, best])
     usual, floor = cosines.required_cosines(raw, best)
     remark = f"cosine {cosine:.2f}; ruling out strangers takes {usual:.2f}, relatives {floor:.2f}"
-    return [ComponentView("network", people[best], float(nats[best]), remark)]
+    return [ComponentContribution("network", people[best], float(nats[best]), remark)]

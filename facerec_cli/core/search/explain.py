@@ -9,7 +9,7 @@ import numpy as np
 from ..arrays import Array
 from ..linalg import unit_samples
 from ..methods.auto import unit_vector
-from ..methods.base import ComponentView
+from ..methods.base import ComponentContribution
 from ..methods.classifiers import Modular, Regression
 from ..methods.features import GreyFeatures, Pixels, Texture, blur, grey_views
 from ..methods.robust import Huber, Trimmed, refitter
@@ -35,7 +35,7 @@ class Panel(NamedTuple):
 
 class Explanation(NamedTuple):
     panels: list[Panel]
-    components: list[ComponentView]
+    components: list[ComponentContribution]
 
 
 def explain(searcher: Searcher, face: FaceSample, enrolled: dict[str, FaceSample]) -> Explanation:
@@ -72,7 +72,7 @@ def _regression_panels(
         and classifier.span == 1
         and isinstance(features, Pixels | Texture)
     ):
-        state = classifier.fit([features.describe_album({}, photos)])
+        state = classifier.fit([features.describe_enrolled({}, photos)])
         shares = classifier.explained(state, features.describe({}, probe))[0].reshape(
             classifier.grid
         )

@@ -197,7 +197,7 @@ class StreamingSearch:
             raise not_enrolled(name, names, self.store.name)
         return name
 
-    def album(self, person: str) -> dict[str, FaceSample]:
+    def enrolled_faces(self, person: str) -> dict[str, FaceSample]:
         """Return a person's enrolled faces, by the paths of their photos."""
         return self._model.run(lambda searcher: self.store.faces_by_path(person))
 

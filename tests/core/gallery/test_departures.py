@@ -14,7 +14,7 @@ def test_a_camera_may_overwrite_its_snapshot(plain, tmp_path):
         plain("enroll", "--person", name, snapshot, "-m", model)
     assert plain.people(model) == {"Ada": 2, "Bob": 1}
     with core.Search(model) as search:
-        assert len(search.album("Ada")) == 2
+        assert len(search.enrolled_faces("Ada")) == 2
 
 
 def test_nobody_on_an_unmounted_disk_is_dropped(plain, tmp_path, monkeypatch):
@@ -70,4 +70,4 @@ def test_a_decision_follows_its_photo(tmp_path):
     core.enroll(gallery, model)
     assert core.people(model) == {"Ada": 2, "Cy": 1, "s6": 3}
     with core.Search(model) as search:
-        assert [face.forced for face in search.album("Ada").values()] == [True, True]
+        assert [face.forced for face in search.enrolled_faces("Ada").values()] == [True, True]

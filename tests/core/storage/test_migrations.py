@@ -128,7 +128,7 @@ def test_format_2_is_searched_as_it_is_and_migrated_whole(request, tmp_path, mon
         assert labelled("tagged.png") == [("Cy", "tag")]
         assert labelled("gallery/s5/1.png") == []
         with core.Search(model) as search:
-            assert sum(face.forced for face in search.album("s10").values()) == 1
+            assert sum(face.forced for face in search.enrolled_faces("s10").values()) == 1
             return [list(search.identify(STRANGERS / "s40/1.png")), core.info(model)["methods"][:1]]
 
     before = model.read_bytes(), model.stat().st_mtime_ns
