@@ -8,7 +8,8 @@ spend its time in those, and little in Python.
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
@@ -77,3 +78,33 @@ def in_order[T](submit: Callable[[T], Any], items: Iterable[T], ahead: int) -> I
             raise
         while pending and (len(pending) >= ahead or pending[0].done()):
             yield pending.popleft().result()
+
+
+class InstancePool[T]:
+    """Lends instances to threads. It calls `make` for a new one only when all others are busy."""
+
+    def __init__(self, make: Callable[[], T]) -> None:
+        self._make = make
+        self._idle: list[Future[T]] = []
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return InstancePool, (self._make,)  # Another machine makes its own instances.
+
+    def warm_up(self) -> None:
+        """Start making the first instance while the caller does something else."""
+        if not self._idle:
+            self._idle.append(ThreadPoolExecutor(1).submit(self._make))
+
+    @contextmanager
+    def borrow(self) -> Iterator[T]:
+        """Lend an instance for the length of a `with` block."""
+        try:
+            idle = self._idle.pop()
+        except IndexError:
+            idle = Future()
+            idle.set_result(self._make())
+        instance = idle.result()
+        try:
+            yield instance
+        finally:
+            self._idle.append(idle)

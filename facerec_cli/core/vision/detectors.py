@@ -11,7 +11,7 @@ lazy from cv2.data import haarcascades
 
 from ..arrays import Array
 from ..inputs.images import grey
-from ..parallel.pool import InstancePool
+from ..parallel.threads import InstancePool
 from . import runtimes, weights
 from .geometry import CENTRED_TEMPLATE
 from .sample import CERTAIN, LIKELY, SURE

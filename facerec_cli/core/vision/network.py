@@ -9,7 +9,7 @@ lazy from google.protobuf.message import DecodeError  # type: ignore[import-unty
 
 from ..arrays import Array, Size
 from ..errors import FacerecError
-from ..parallel.pool import InstancePool
+from ..parallel.threads import InstancePool
 from . import runtimes, weights
 from .geometry import TEMPLATE_SIZE
 
