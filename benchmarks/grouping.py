@@ -18,7 +18,7 @@ import numpy as np
 
 from facerec_cli import core
 from facerec_cli.core.storage.cache import CachedExtraction
-from facerec_cli.core.vision.extraction import Extraction
+from facerec_cli.core.vision.extractor import Extraction
 
 from .make_library import score_answers, write_library
 from .make_protocols import write_protocols

@@ -37,7 +37,7 @@ from facerec_cli.core.library.review_screens import FACES_ON_SCREEN
 from facerec_cli.core.storage.cache import CacheKeys
 from facerec_cli.core.storage.faces import Thumbnail
 from facerec_cli.core.storage.index import IndexedFile, IndexStore, signature_of
-from facerec_cli.core.vision.extraction import extract_photo
+from facerec_cli.core.vision.extractor import extract_photo
 from facerec_cli.core.vision.origins import crop_origin
 from facerec_cli.core.vision.sample import DetectedFaces, Detections
 

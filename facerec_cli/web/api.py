@@ -18,7 +18,7 @@ from ..core.inputs.sources import Source
 from ..core.scoring.decision import NO_FACE, UNKNOWN, Record
 from ..core.storage.database import check_path, is_blank
 from ..core.storage.model import MODEL
-from ..core.vision.extraction import extract_photo
+from ..core.vision.extractor import extract_photo
 from .server import ErrorRenderer, create_app, key_matches
 
 UPLOAD_NAME = "<upload>"  # stands in records where a path would

@@ -19,8 +19,7 @@ from ..storage.model import MODEL, ModelStore, Roster, provenance
 from ..vision import weights
 from ..vision.alignment import Alignment
 from ..vision.embedder import Embedder, sface
-from ..vision.extraction import Extraction, identify_picture
-from ..vision.extractor import FaceExtractor
+from ..vision.extractor import Extraction, FaceExtractor, identify_picture
 from ..vision.origins import PictureId
 from .changes import Changes
 from .fitting import refit

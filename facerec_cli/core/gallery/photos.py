@@ -18,8 +18,7 @@ from ..parallel.threads import Workers
 from ..storage.faces import WHOLE, as_stored, by_number
 from ..storage.labels import FacesByNumber, Label, NewLabel
 from ..vision.alignment import Alignment, CropGeometry
-from ..vision.extraction import MOST_AT_ONCE, ExtractedPhoto, Extraction, detect
-from ..vision.extractor import FaceExtractor
+from ..vision.extractor import MOST_AT_ONCE, ExtractedPhoto, Extraction, FaceExtractor, detect
 from ..vision.origins import Origin
 from ..vision.sample import Detections, FaceSample, embeddings_of
 from .request import Entry

@@ -20,8 +20,7 @@ from ..parallel.threads import Workers
 from ..scoring.cosines import Centroids
 from ..storage.cache import CacheKeys
 from ..storage.index import IndexStore
-from ..vision.extraction import MOST_AT_ONCE, choose_and_embed
-from ..vision.extractor import FaceExtractor
+from ..vision.extractor import MOST_AT_ONCE, FaceExtractor, choose_and_embed
 from ..vision.origins import Origin
 from ..vision.profile import Profile
 from ..vision.sample import FaceSample, embeddings_of

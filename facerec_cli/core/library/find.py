@@ -15,7 +15,7 @@ from ..inputs.sources import Path, Paths, Source, as_iterable
 from ..parallel.threads import Workers
 from ..search.searcher import Answer
 from ..storage.cache import CachedExtraction, CacheKeys
-from ..vision.extraction import MOST_AT_ONCE, Extraction
+from ..vision.extractor import MOST_AT_ONCE, Extraction
 from .collection import short_hashes
 from .identify import Search
 from .library import list_files, scan_files

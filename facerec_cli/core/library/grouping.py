@@ -27,7 +27,7 @@ from ..parallel.threads import Workers
 from ..scoring.cosines import Centroids, CosineScorer
 from ..scoring.decision import USUAL_FPIR
 from ..storage.database import is_blank
-from ..vision.extraction import extract_photo
+from ..vision.extractor import extract_photo
 from ..vision.geometry import TEMPLATE, similarity
 from ..vision.lighting import brightened_face
 from ..vision.origins import SAME_FACE, Origin, crop_origin, encode_crop

@@ -25,8 +25,7 @@ from ..scoring.decision import (
 from ..search.identify import Probe, StreamingSearch
 from ..search.searcher import Answer, Searcher
 from ..storage.cache import CachedExtraction, CacheKeys
-from ..vision.extraction import MOST_AT_ONCE, ExtractedPhoto, extract_photo
-from ..vision.extractor import FaceExtractor
+from ..vision.extractor import MOST_AT_ONCE, ExtractedPhoto, FaceExtractor, extract_photo
 from ..vision.sample import DetectedFaces, FaceSample
 lazy from .collection import Collection, IndexedCollection, check_size
 lazy from .library import list_files, read_photos

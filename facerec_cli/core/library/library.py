@@ -20,8 +20,7 @@ from ..storage.database import is_blank
 from ..storage.model import ModelStore
 from ..vision import weights
 from ..vision.embedder import sface
-from ..vision.extraction import MOST_AT_ONCE, ExtractedPhoto, Extraction
-from ..vision.extractor import FaceExtractor
+from ..vision.extractor import MOST_AT_ONCE, ExtractedPhoto, Extraction, FaceExtractor
 from ..vision.sample import Detections, FaceSample
 from .collection import MOST_FACES, Collection, IndexedCollection, check_size
 from .named_faces import NamedFaces, Namer

@@ -18,8 +18,7 @@ from ..linalg import unit
 from ..parallel.threads import Workers
 from ..scoring.decision import ERROR, NO_FACE, Record
 from ..vision import weights
-from ..vision.extraction import extract_photo
-from ..vision.extractor import FaceExtractor
+from ..vision.extractor import FaceExtractor, extract_photo
 from ..vision.profile import Profile
 from ..vision.sample import FaceSample, embeddings_of
 lazy from .searcher import Searcher

@@ -20,8 +20,7 @@ from ..parallel.threads import Workers, batched
 from ..scoring.decision import USUAL_FPIR, Policy, Record
 from ..storage.cache import extraction_through
 from ..storage.model import ModelStore
-from ..vision.extraction import MOST_AT_ONCE, ExtractedPhoto, Extraction
-from ..vision.extractor import FaceExtractor
+from ..vision.extractor import MOST_AT_ONCE, ExtractedPhoto, Extraction, FaceExtractor
 from ..vision.sample import FaceSample
 from .searcher import Answer, FollowedModel, Searcher, load_searcher
 lazy from .appearances import answer_video

@@ -17,8 +17,7 @@ from ..storage.cache import extraction_through
 from ..storage.database import is_blank
 from ..storage.labels import IGNORE, IS, IS_NOT
 from ..storage.model import ModelStore
-from ..vision.extraction import Extraction
-from ..vision.extractor import FaceExtractor
+from ..vision.extractor import Extraction, FaceExtractor
 from ..vision.sample import DetectedFaces, Detections, FaceSample
 lazy from .track import FILE_INTERVAL, find_appearances
 

@@ -38,8 +38,7 @@ from ..storage.model import ModelStore, StoredTemplates, provenance
 from ..vision import weights
 from ..vision.alignment import Alignment
 from ..vision.embedder import sface
-from ..vision.extraction import ExtractedPhoto, extract_photo
-from ..vision.extractor import FaceExtractor
+from ..vision.extractor import ExtractedPhoto, FaceExtractor, extract_photo
 from ..vision.sample import Extracted, FaceSample
 
 MOST_SCORES = 8_000  # faces times people in one step, so that its arrays stay in the cache

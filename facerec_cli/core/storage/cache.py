@@ -14,14 +14,14 @@ from ..errors import FacerecError
 from ..files import digest
 from ..inputs.sources import Path, Source
 from ..parallel.threads import Workers
-from ..vision.extraction import (
+from ..vision.extractor import (
     MOST_AT_ONCE,
     ExtractedPhoto,
     Extraction,
+    FaceExtractor,
     choose_and_embed,
     extract_photo,
 )
-from ..vision.extractor import FaceExtractor
 from ..vision.sample import Detections, Extracted, FaceSample
 from .faces import as_stored, thumbnail_of
 from .index import IndexedFile, IndexStore, is_settled, signature_of

@@ -15,7 +15,7 @@ from facerec_cli.core.gallery.labelling import Decision, extractor_for, write_la
 from facerec_cli.core.inputs.rasters import Turn
 from facerec_cli.core.inputs.sources import Source
 from facerec_cli.core.storage.database import Database
-from facerec_cli.core.vision.extraction import extract_photo
+from facerec_cli.core.vision.extractor import extract_photo
 from facerec_cli.core.vision.origins import Origin, PictureId, encode_crop
 from tests.helpers import GALLERY, exiftool, make_gallery, mwg, scene, write_video
 
@@ -186,7 +186,7 @@ def test_enroll_takes_its_faces_from_the_index(model, pair, tmp_path, monkeypatc
     without_index = shutil.copy(model, tmp_path / "other")
     core.enroll(portrait, without_index, person="Eva")
     with monkeypatch.context() as patch:
-        patch.delattr("facerec_cli.core.vision.extraction.pages")  # nothing can be decoded
+        patch.delattr("facerec_cli.core.vision.extractor.pages")  # nothing can be decoded
         assert core.enroll(portrait, model, person="Eva", index=index).added == 1
     assert list(core.identify(pair, model)) == list(core.identify(pair, without_index))
 

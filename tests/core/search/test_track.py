@@ -12,8 +12,7 @@ from facerec_cli import core
 from facerec_cli.core.arrays import Size
 from facerec_cli.core.search import track
 from facerec_cli.core.vision.embedder import sface
-from facerec_cli.core.vision.extraction import Extraction
-from facerec_cli.core.vision.extractor import FaceExtractor
+from facerec_cli.core.vision.extractor import Extraction, FaceExtractor
 from facerec_cli.core.vision.sample import Extracted, FaceSample
 from tests.helpers import PROBES, STRANGERS, scene, write_video
 

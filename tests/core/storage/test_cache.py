@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 
 from facerec_cli import core
-from facerec_cli.core.vision import extraction
+from facerec_cli.core.vision import extractor as extraction
 from tests.helpers import GALLERY, PROBES, scene, write_video
 
 

@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 from facerec_cli import core
 from facerec_cli.core.storage import database
 from facerec_cli.core.storage.model import ModelStore
-from facerec_cli.core.vision import extraction
+from facerec_cli.core.vision import extractor as extraction
 from tests.helpers import GALLERY, PROBES, make_gallery
 
 KILLS = int(os.environ.get("FACEREC_TEST_KILLS", 12))
