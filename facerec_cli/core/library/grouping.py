@@ -1,4 +1,9 @@
-"""Sort the faces of a library into a folder for each person, as `facerec group` does."""
+"""Sort the faces of a library into a folder for each person, as `facerec group` does.
+
+The user then renames, deletes and moves things in that folder. Its log has a line for every crop
+that was ever written. So no face is offered twice, no number is used twice, and a crop's photo is
+known wherever in the folder the crop has been moved.
+"""
 
 import json
 import math
@@ -36,7 +41,7 @@ from .collection import Collection, short_hashes
 from .library import Library, list_files
 from .naming import NOBODY, FaceLabels, Naming, Obstacle, People
 
-SAMPLED_FACES = 5  # that stand for a group where its faces have to be read one by one
+SAMPLED_FACES = 5  # This many stand for a group whose faces have to be read one by one.
 
 LOG, LOCK = "groups.jsonl", "groups.lock"
 NUMBERED = re.compile(r"person-([0-9]+)")
@@ -238,6 +243,7 @@ class _Run:
             self._target.add(folder, pixels, source)
 
     def _crop(self, row: int) -> tuple[Array, CropSource]:
+        """Return the pixels to write for a face, and where they come from."""
         path, file_hash = self._paths[self._collection.table.files.item(row)]
         origin, (_, face) = self._collection.origin(row), self._library.face(self._collection, row)
         source = CropSource(
@@ -266,6 +272,8 @@ class CropSource(NamedTuple):
 
 
 class Crop(NamedTuple):
+    """An image in a group's folder."""
+
     path: Path
     source: CropSource | None  # None for an image that the user has put there
 
@@ -278,6 +286,7 @@ class Group(NamedTuple):
 
     @property
     def is_numbered(self) -> bool:
+        """Tell whether the folder still has the name that `group` gave it."""
         return bool(NUMBERED.fullmatch(self.path.name))
 
 
@@ -295,7 +304,7 @@ class GroupFolder:
     def _read_log(self) -> None:
         """Read which crops earlier runs have written, and the last group number that they used."""
         self.logged: list[CropSource] = []
-        self._by_crop = defaultdict[str, dict[int, CropSource]](dict)  # by name, then by checksum
+        self._by_crop: dict[tuple[str, int], CropSource] = {}  # by its name and its checksum
         self._last_number = max((_number_of(each.name) for each in self._subfolders()), default=0)
         self._crop_counts: dict[Path, int] = {}
         with suppress(FileNotFoundError), open(self.path / LOG, "rb") as log:
@@ -309,7 +318,7 @@ class GroupFolder:
                     )
                     file_hash, box = bytes.fromhex(row["sha256"]), tuple(row["box"])
                     source = CropSource(row["photo"], file_hash, row["page"], box, origin)
-                    self._by_crop[row["crop"]][row["crc32"]] = source
+                    self._by_crop[row["crop"], row["crc32"]] = source
                     self._last_number = max(self._last_number, _number_of(row["group"]))
                     self.logged.append(source)
 
@@ -351,7 +360,7 @@ class GroupFolder:
         if not (CROP_NAME.match(crop.name) and crop.is_file()):
             return None
         content = Path(crop).read_bytes()
-        if source := self._by_crop.get(crop.name, {}).get(zlib.crc32(content)):
+        if source := self._by_crop.get((crop.name, zlib.crc32(content))):
             return source
         # It was edited, or a run was killed between writing it and logging it.
         if origin := crop_origin(content):
@@ -359,7 +368,7 @@ class GroupFolder:
         return None
 
     def new_folders(self, count: int) -> Iterator[Path]:
-        """Name so many folders, by numbers that were never used. `add` creates them."""
+        """Name `count` folders with numbers that were never used. `add` creates them."""
         first, last = self._last_number + 1, self._last_number + count
         digits, self._last_number = max(3, len(str(last))), last
         return (self.path / f"person-{number:0{digits}}" for number in range(first, last + 1))
@@ -393,8 +402,9 @@ class GroupFolder:
             log.seek(max(0, log.tell() - 1))
             ending = b"" if log.read() in (b"", b"\n") else b"\n"  # of a line that was cut off
             log.write(ending + json.dumps(row).encode() + b"\n")
-        self._by_crop[path.name][zlib.crc32(jpeg)] = source
+        self._by_crop[path.name, zlib.crc32(jpeg)] = source
 
 
 def _number_of(name: str) -> int:
+    """Return the number in a name such as person-012, or 0 for any other name."""
     return int(match[1]) if (match := NUMBERED.fullmatch(name)) else 0
