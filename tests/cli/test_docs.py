@@ -11,13 +11,14 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
+from facerec_cli import core
 from tests.helpers import FACEREC, PROBES, ROOT, SAMPLE, need
 from tests.media import H264, ffmpeg
 
 
 def examples(page, language):
     """By heading."""
-    sections = (ROOT / "docs" / page).read_text().split("\n## ")[1:]
+    sections = (ROOT / "docs" / page).read_text("utf-8").split("\n## ")[1:]
     return {
         section.partition("\n")[0]: "\n".join(re.findall(f"```{language}\n(.*?)```", section, re.S))
         for section in sections
@@ -26,10 +27,12 @@ def examples(page, language):
 
 @pytest.fixture
 def recipe(plain, plain_model, tmp_path):
+    if os.name == "nt":
+        pytest.skip("the recipes are for a POSIX shell")
     need(shutil.which("jq"), "jq")
     model = shutil.copy(plain_model, tmp_path / "family.facerec")
-    plain("rename", "s6", "Ada", "-m", model)
-    plain("rename", "s12", "../x", "-m", model)
+    core.rename(model, "s6", "Ada")
+    core.rename(model, "s12", "../x")
     (tmp_path / "photos").mkdir()
     for name, person in (("a b.png", "s6"), ("c.png", "s12")):
         shutil.copy(PROBES / person / "8.png", tmp_path / "photos" / name)
@@ -78,7 +81,7 @@ def test_count_with_jq(recipe):
 
 
 def test_the_python_examples(with_weights, tmp_path):
-    (tmp_path / "sample_data").symlink_to(SAMPLE)
+    shutil.copytree(SAMPLE, tmp_path / "sample_data")
     script = "\n".join(examples("python.md", "python").values())
     lines = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
     for expected in (
@@ -95,4 +98,4 @@ def test_the_python_examples(with_weights, tmp_path):
 
 def test_the_reference_is_current():
     generated = subprocess.check_output([sys.executable, ROOT / "docs/make_cli.py"], text=True)
-    assert generated == (ROOT / "docs/cli.md").read_text(), "run `make docs`"
+    assert generated == (ROOT / "docs/cli.md").read_text("utf-8"), "run `make docs`"

@@ -9,12 +9,14 @@ import subprocess
 from contextlib import ExitStack
 from pathlib import Path
 
+import pytest
 from PIL import Image
 
 from tests.cli.test_docs import examples
 from tests.helpers import FACEREC, PROBES, STRANGERS, need
 from tests.media import H264, ffmpeg
 
+pytestmark = pytest.mark.skipif(os.name == "nt", reason="the recipes are for Linux")
 PATH = os.pathsep.join([str(Path(FACEREC).parent), os.environ["PATH"], "/usr/sbin"])
 
 

@@ -4,9 +4,11 @@ import json
 import os
 import shutil
 import signal
+from pathlib import Path
 
 import pytest
 
+from facerec_cli import core
 from tests.helpers import GALLERY, PROBES, STRANGERS, make_gallery
 
 FACE = PROBES / "s6" / "8.png"
@@ -14,7 +16,7 @@ FACE = PROBES / "s6" / "8.png"
 
 def test_names_the_sample_without_weights(plain, plain_model):
     records = plain.records("identify", PROBES, "-m", plain_model)
-    right = sum(r["person"] == r["image"].split("/")[-2] for r in records)
+    right = sum(r["person"] == Path(r["image"]).parent.name for r in records)
     assert len(records) == 30 and right >= 0.85 * 30
     assert right == sum(r["status"] == "match" for r in records)
     # Without the network, one photo of s40 passes for s5: all three regressions rank s5 first.
@@ -46,7 +48,7 @@ def test_a_record(plain, plain_model):
 def test_tsv_is_the_default_in_a_pipe(plain, plain_model):
     done = plain("identify", FACE, "absent.jpg", env={"FACEREC_MODEL": str(plain_model)}, status=1)
     first, second = (line.split("\t") for line in done.stdout.splitlines())
-    assert first[:3] == [str(FACE), "match", "s6"] and float(first[3]) > 0
+    assert first[:3] == [str(FACE).replace("\\", "\\\\"), "match", "s6"] and float(first[3]) > 0
     assert second == ["absent.jpg", "error", "-", "-"]
     assert "absent.jpg: no such file" in done.stderr
 
@@ -138,10 +140,11 @@ def test_a_watcher_gets_each_answer_at_once_and_sees_changes(plain, plain_model,
             return watcher.stdout.readline().split(b"\t")[2]
 
         assert ask() == b"s6"
-        plain("rename", "s6", "Ada", "-m", model)
+        core.rename(model, "s6", "Ada")
         assert ask() == b"Ada"
-        watcher.send_signal(signal.SIGINT)
-        assert (watcher.wait(), watcher.stderr.read()) == (130, b"")
+        if os.name == "posix":  # Windows cannot send Ctrl-C to one process.
+            watcher.send_signal(signal.SIGINT)
+            assert (watcher.wait(), watcher.stderr.read()) == (130, b"")
 
 
 def test_a_closed_pipe_is_a_quiet_stop(plain, plain_model):
@@ -151,6 +154,7 @@ def test_a_closed_pipe_is_a_quiet_stop(plain, plain_model):
         assert (process.wait(), process.stderr.read()) == (141, b"")
 
 
+@pytest.mark.skipif(os.name == "nt", reason="it measures with wait4")
 def test_memory_is_flat_in_the_number_of_probes(plain, tmp_path):
     plain("enroll", make_gallery(tmp_path / "g"), "-m", tmp_path / "m", "--method", "lrc")
 
@@ -166,7 +170,7 @@ def test_memory_is_flat_in_the_number_of_probes(plain, tmp_path):
 
 
 def test_completion(plain, plain_model):
-    words = f"facerec identify -m {plain_model} --expect s1"
+    words = f"facerec identify -m '{plain_model}' --expect s1"
     asking = {"_FACEREC_COMPLETE": "bash_complete", "COMP_WORDS": words, "COMP_CWORD": "5"}
     assert "plain,s10" in plain(env=asking).stdout.split()
     assert "complete -o" in plain(env={"_FACEREC_COMPLETE": "bash_source"}).stdout

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from tests.helpers import make_gallery
@@ -19,6 +21,6 @@ def test_an_overwritten_opencv_names_the_package_to_remove(plain, tmp_path, modu
     (site / f"{rival}-5.1.dist-info").mkdir(parents=True)
     (site / "cv2.py").write_text(module)
     gallery = make_gallery(tmp_path / "g", ["s5"], photos=1)
-    path = f"{site}:{plain.env().get('PYTHONPATH', '')}".rstrip(":")
+    path = os.pathsep.join(filter(None, [str(site), plain.env().get("PYTHONPATH")]))
     line = plain.refuses("enroll", gallery, "-m", tmp_path / "m", env={"PYTHONPATH": path})
     assert remedy in line and "--force-reinstall opencv-contrib-python-headless" in line

@@ -6,11 +6,14 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from tests.cli.test_docs import examples
 from tests.helpers import FACEREC, exiftool, mwg, scene
 from tests.reviewing import Server
 
 
+@pytest.mark.skipif(os.name == "nt", reason="the page's commands are for a POSIX shell")
 def test_from_unlabelled_photos_to_sidecars(full, albums, tmp_path):
     ada, bob, cousin, tagged, *_ = albums.values()
     pictures = tmp_path / "Pictures"

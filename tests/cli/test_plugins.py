@@ -7,7 +7,8 @@ from pypdf import PdfReader
 
 from tests.helpers import GALLERY, PROBES, ROOT, make_gallery
 
-(EXAMPLE,) = re.findall("```python\n(.*?)```", (ROOT / "docs/evaluation.md").read_text(), re.S)
+MANUAL = (ROOT / "docs/evaluation.md").read_text("utf-8")
+(EXAMPLE,) = re.findall("```python\n(.*?)```", MANUAL, re.S)
 CLASSIFIER = """from facerec_cli import core
 class Mine(core.Classifier):
     def fit(self, by_person): return {{}}
@@ -24,7 +25,7 @@ def test_the_manuals_plugin_joins_the_records_the_report_and_the_figures(plain, 
     lrc, edges = plain.records("evaluate", GALLERY, PROBES, *flags, *outputs)
 
     assert (lrc["method"], edges["method"]) == ("lrc", "edges") and edges["rank1"] > 20
-    assert "</span>edges" in (tmp_path / "r.html").read_text()
+    assert "</span>edges" in (tmp_path / "r.html").read_text("utf-8")
     (figure,) = (tmp_path / "figures").iterdir()
     assert "edges" in PdfReader(figure).pages[0].extract_text()
 

@@ -3,16 +3,19 @@ import shutil
 
 from rich.cells import cell_len
 
+from facerec_cli import core
 from facerec_cli.cli.identify import Table
 from facerec_cli.core import Record
 from facerec_cli.core.scoring.decision import Candidate
 from tests.helpers import PROBES, STRANGERS, scene
 
 
-def test_a_path_is_shown_once_with_its_faces_in_80_columns(full, crop_model, tmp_path):
+def test_a_path_is_shown_once_with_its_faces_in_80_columns(
+    full, with_weights, crop_model, tmp_path
+):
     model = shutil.copy(crop_model, tmp_path)
     for old in ("s5", "s6", "s10", "s11"):
-        full("rename", old, f"Maximiliane Wolfeschlegel 李小龍 {old}", "-m", model)
+        core.rename(model, old, f"Maximiliane Wolfeschlegel 李小龍 {old}")
     faces = (PROBES / "s6/8.png", 50, 50, 150), (STRANGERS / "s34/1.png", 450, 50, 150)
     scene((800, 300), *faces).save(tmp_path / "two.png")
     scene((800, 300)).save(tmp_path / "none.png")

@@ -1,3 +1,4 @@
+import html
 import os
 import shutil
 import subprocess
@@ -10,16 +11,16 @@ from tests.helpers import GALLERY, PROBES, STRANGERS, make_gallery, need
 
 HOSTILE = "<img src=x onerror=alert(1)>"
 PEOPLE = {HOSTILE: "s5", "Zebedee": "s6", "Quentin": "s10", "$x^$\x1b": "s11"}
+if os.name == "nt":  # A folder's name cannot hold brackets or control characters there.
+    PEOPLE = dict(zip(("&amp;", "Zebedee", "Quentin", "$x^$"), PEOPLE.values(), strict=True))
 
 
 @pytest.fixture
 def report(plain, tmp_path):
     def write(*flags):
-        options = ("--method=auto", "--method=lrc", "--train=3", "--degrade=block:0,0.7", *flags)
         gallery = make_gallery(tmp_path / "private-folder", PEOPLE, photos=7)
-        plain(
-            "evaluate", gallery, "--strangers", STRANGERS, *options, "--report", tmp_path / "r.html"
-        )
+        options = ("--strangers", STRANGERS, "--train=3", "--method=lrc", *flags)
+        plain("evaluate", gallery, *options, "--report", tmp_path / "r.html")
         return tmp_path / "r.html"
 
     return write
@@ -27,21 +28,22 @@ def report(plain, tmp_path):
 
 def test_a_browser_shows_the_report(report, tmp_path):
     need(shutil.which("chromium"), "Chromium")
-    page = report()
-    assert page.stat().st_mode & 0o777 == 0o600
+    page = report("--method=auto", "--degrade=block:0,0.7")
+    assert os.name == "nt" or page.stat().st_mode & 0o777 == 0o600
     quiet = "headless disable-gpu disable-quic no-first-run disable-background-networking"
     flags = [*quiet.split(), "disable-component-update", "disable-sync", "dump-dom"]
-    flags += [f"user-data-dir={tmp_path / 'profile'}"] + ["no-sandbox"] * (os.geteuid() == 0)
+    flags += [f"user-data-dir={tmp_path / 'profile'}"]
+    flags += ["no-sandbox"] * (os.name == "posix" and os.geteuid() == 0)
     command = ["chromium", *(f"--{flag}" for flag in flags), page.as_uri()]
     dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
 
     assert dom.count("<svg") == 2 + 2 * (2 + 2)
     assert dom.count("<img") == dom.count('<img src="data:image/jpeg') > 0
-    assert "&lt;img src=x onerror" in dom and "<script" not in dom and "\x1b" not in dom
+    assert html.escape(next(iter(PEOPLE))) in dom and "<script" not in dom and "\x1b" not in dom
 
 
 def test_no_faces_leaves_out_pictures_names_and_paths(report):
-    page = report("--no-faces").read_text()
+    page = report("--no-faces", "--degrade=block:0.7").read_text("utf-8")
     assert "<svg" in page
     assert not [
         word

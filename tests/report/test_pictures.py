@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -28,7 +29,7 @@ def test_a_copy_has_a_box_and_no_metadata(full, crop_model, tmp_path):
 
 def test_nothing_is_overwritten_and_nothing_leaves_the_folder(plain, plain_model, tmp_path):
     model = shutil.copy(plain_model, tmp_path)
-    plain("rename", "s6", "../x", "-m", model)
+    core.rename(model, "s6", "../x")
     folder = tmp_path / "in"
     (folder / "sub").mkdir(parents=True)
     for path in (folder / "a.jpg", folder / "sub/a.jpg"):
@@ -50,8 +51,9 @@ def test_copies_keep_the_folders_of_their_inputs(plain, plain_model, tmp_path):
     plain(
         "identify", "2019", "2020/a.png", *options, input=b"../beside/a.png", cwd=tmp_path / "all"
     )
-    copies = {str(path.relative_to(tmp_path / "out")) for path in (tmp_path / "out").rglob("*.jpg")}
-    assert copies == {"2019/ski/a.jpg", "2020/a.jpg", str(tmp_path / "beside/a.jpg")[1:]}
+    copies = {path.relative_to(tmp_path / "out") for path in (tmp_path / "out").rglob("*.jpg")}
+    outside = (tmp_path / "beside/a.jpg").relative_to(tmp_path.anchor)
+    assert copies == {Path("2019/ski/a.jpg"), Path("2020/a.jpg"), outside}
 
 
 def explained(model, probe, person, method="auto"):

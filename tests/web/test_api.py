@@ -63,7 +63,7 @@ def serving(command, model, key=KEY):
             yield Server(process, model)
         finally:
             process.send_signal(signal.SIGTERM)
-        assert process.wait(30) == 143
+        assert process.wait(30) == (1 if os.name == "nt" else 143)
         assert b"Traceback" not in (errors := process.stderr.read()), errors.decode()
 
 
@@ -165,6 +165,8 @@ def test_the_server_follows_its_model_while_it_answers(plain, plain_model, tmp_p
         answers = clients.map(server.names, [face] * 40)
         core.rename(model, "s6", "Ada")
         assert {name for (name,) in answers} <= {"s6", "Ada"} and server.names(face) == ["Ada"]
+        if os.name == "nt":  # An open model cannot be deleted there.
+            return
         os.remove(model)
         assert server("GET", "/api/health").status_code == 503
         assert server("POST", "/api/identify", data=face.read_bytes()).status_code == 503

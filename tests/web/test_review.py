@@ -1,7 +1,7 @@
 """`facerec review`, through its real server and a real browser."""
 
+import os
 import shutil
-import signal
 import socket
 import time
 from urllib.parse import urlsplit
@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
+from facerec_cli import core
 from tests.helpers import need
 from tests.reviewing import Server, small_library
 
@@ -104,13 +105,14 @@ def test_only_the_page_itself_is_answered(server, library):
     assert not library.model.exists()
 
 
-def test_a_kill_loses_no_decision(server, full, library):
+def test_a_kill_loses_no_decision(server, library):
     faces = [face["id"] for face in server.get("unnamed")["groups"][0]["faces"]]
     assert server.request("api/name", naming("Ada", faces)).status == 200
-    server.process.send_signal(signal.SIGKILL)
-    assert full.people(library.model) == {"Ada": 8}
+    server.process.kill()
+    assert core.people(library.model) == {"Ada": 8}
 
 
+@pytest.mark.skipif(os.name == "nt", reason="its stand-in browser is a shell script")
 def test_the_browser_gets_an_address_that_works_once(full, library, tmp_path):
     (opener := tmp_path / "browser").write_text(f'#!/bin/sh\necho "$1" > {tmp_path}/opened\n')
     opener.chmod(0o755)
@@ -137,7 +139,7 @@ def test_what_prevents_a_start_is_said_in_one_line(full, library, tmp_path):
     assert "not a facerec model" in full.refuses("review", "--no-open", photo, "-m", photo)
 
 
-def test_naming_and_correcting_by_keyboard(server, page, full, library):
+def test_naming_and_correcting_by_keyboard(server, page, library):
     page.goto(server.address)
     expect(page.locator("#progress")).to_contain_text("0% named")
     type_name(page, "Ada")
@@ -147,7 +149,7 @@ def test_naming_and_correcting_by_keyboard(server, page, full, library):
     expect(page.locator(".group h2").first).to_have_text("6 faces, 1 left out")
     page.keyboard.press("Tab")
     type_name(page, HOSTILE_NAME)
-    assert full.people(library.model) == {"Ada": 8, HOSTILE_NAME: 5}
+    assert core.people(library.model) == {"Ada": 8, HOSTILE_NAME: 5}
 
     type_name(page, "Oops")
     page.keyboard.press("Control+z")
@@ -198,7 +200,7 @@ def test_the_photo_a_missed_face_and_a_missing_file(server, page, full, library)
     expect(page.locator(".missing")).to_contain_text("ben0.jpg is missing")
 
 
-def test_a_second_tab_and_a_stopped_server_lose_nothing(server, page, full, library):
+def test_a_second_tab_and_a_stopped_server_lose_nothing(server, page, library):
     other = page.context.new_page()
     for tab in (page, other):
         tab.goto(server.address)
@@ -211,7 +213,7 @@ def test_a_second_tab_and_a_stopped_server_lose_nothing(server, page, full, libr
     expect(other.locator("body[aria-busy]")).to_have_count(0)
     other.get_by_label("Who is this?").first.press("Enter")
     expect_done(other, "Ben")
-    assert full.people(library.model) == {"Ada": 8, "Ben": 6}
+    assert core.people(library.model) == {"Ada": 8, "Ben": 6}
     server.process.terminate()
     expect(page.locator("#problem")).to_contain_text("has stopped")
 
@@ -230,5 +232,5 @@ def test_a_question_is_answered_by_picking_the_wrong_faces(page, full, library, 
         page.keyboard.press("Space")
         page.keyboard.press("Enter")
         expect_done(page, "Ada")
-    assert full.people(library.model) == {"Ada": 1 + len(rest)}
+    assert core.people(library.model) == {"Ada": 1 + len(rest)}
     assert full.names(library.model, library.photos / first["file"]) == [None]

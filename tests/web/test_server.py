@@ -1,6 +1,7 @@
 """The web layer, under a small application of its own on loopback."""
 
 import http.client
+import os
 import signal
 import subprocess
 import sys
@@ -65,6 +66,7 @@ def test_errors_become_statuses_and_a_large_body_is_refused_unread(running):
     assert connection.getresponse().status == 413
 
 
+@pytest.mark.skipif(os.name == "nt", reason="SIGTERM cannot be caught there")
 def test_a_full_server_refuses_and_a_stop_finishes_what_was_accepted(running):
     process, url = running
     with ThreadPoolExecutor(2) as clients:

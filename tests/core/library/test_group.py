@@ -1,7 +1,9 @@
 import json
+import os
 import re
 import shutil
 import zlib
+from urllib.parse import quote
 
 import numpy as np
 from PIL import Image, ImageFilter
@@ -24,7 +26,7 @@ def test_groups_are_people_and_later_runs_add_to_them(full, albums, tmp_path):
     first = [*albums[a][:2], *albums[b][:4], *albums[c][:3], albums[d][0]]
     assert "1 face in 1 group below --min-faces 2" in group(*first)
     assert contents(out) == {"person-001": [b] * 4, "person-002": [c] * 3, "person-003": [a] * 2}
-    assert {path.stat().st_mode & 0o077 for path in out.rglob("*")} == {0}
+    assert os.name == "nt" or {path.stat().st_mode & 0o077 for path in out.rglob("*")} == {0}
 
     (out / "person-001").rename(out / "Ada")
     shutil.rmtree(out / "person-003")
@@ -32,7 +34,7 @@ def test_groups_are_people_and_later_runs_add_to_them(full, albums, tmp_path):
     said = group(*moved, albums[c][3], *albums[e][:2])
     assert "1 added to earlier groups" in said and "6 faces grouped before" in said
     assert contents(out) == {"Ada": [b] * 4, "person-002": [c] * 4, "person-004": [e] * 2}
-    page = (out / "index.html").read_text()
+    page = (out / "index.html").read_text("utf-8")
     assert re.findall("<h2>(.*?) <", page) == ["Ada", "person-002", "person-004"]
     assert all(photo.as_uri() in page for photo in albums[b][:4])
 
@@ -57,7 +59,8 @@ def test_videos_collages_and_copies_are_grouped_and_names_stay_text(full, albums
     (ada, bob, passer_by), folder = list(albums.values())[:3], tmp_path / "in"
     folder.mkdir()
     collage = scene((750, 250), *((photo, 250 * n, 0, 250) for n, photo in enumerate(ada[:3])))
-    collage.save(folder / "<b>#ada\x1b.png")
+    name = "#ada&" if os.name == "nt" else "<b>#ada\x1b"
+    collage.save(folder / f"{name}.png")
     shutil.copy(ada[3], folder)
     shutil.copy(bob[0], folder)
     write_video(folder / "clip.mp4", [scene((250, 250), (bob[1], 0, 0, 250))] * 12)
@@ -69,8 +72,8 @@ def test_videos_collages_and_copies_are_grouped_and_names_stay_text(full, albums
     crops = {each.name: [crop.name for crop in each.iterdir()] for each in out.glob("person-*")}
     assert sorted(crops) == ["person-001", "person-002"]
     assert len(crops["person-001"]) == 4 and "002-clip.jpg" in crops["person-002"]
-    page = (out / "index.html").read_text()
-    assert "<b>" not in page and "\x1b" not in page and "%3Cb%3E%23ada%1B.jpg" in page
+    page = (out / "index.html").read_text("utf-8")
+    assert "<b>" not in page and "\x1b" not in page and f"{quote(name)}.jpg" in page
 
 
 def test_a_renamed_folder_keeps_its_person_and_an_edit_changes_no_face(full, albums, tmp_path):

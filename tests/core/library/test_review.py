@@ -252,4 +252,4 @@ def test_a_library_of_crops_can_be_named(with_weights, tmp_path):
         assert review.screens.progress[:2] == (21, 0)
         review.undo()
         assert len(review.screens.names) == 2
-    assert (tmp_path / "model.index").stat().st_mode & 0o777 == 0o600
+    assert os.name == "nt" or (tmp_path / "model.index").stat().st_mode & 0o777 == 0o600
