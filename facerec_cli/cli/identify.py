@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
 from itertools import chain
 from typing import IO, Any
+lazy import select
 
 import click
 lazy from rich.cells import cell_len
@@ -176,10 +177,18 @@ def command(
     return options.SOME_UNREADABLE if "error" in statuses or (sidecars and sidecars.failed) else 0
 
 
+def _read_chunk(file: IO[bytes]) -> bytes:
+    """Wait for some bytes, and return them without waiting for more."""
+    # A signal that comes just before a wait does not end it, so no wait may be long.
+    while os.name == "posix" and not select.select([file], [], [], 1)[0]:
+        pass
+    return os.read(file.fileno(), 65_536)
+
+
 def _read_paths(file: IO[bytes], null: bool) -> Iterator[list[str]]:
     """Yield paths as they arrive. A watcher's pipe stays open, so this never waits for more."""
     separator, rest = b"\0" if null else b"\n", b""
-    for chunk in chain(iter(lambda: os.read(file.fileno(), 65_536), b""), [separator]):
+    for chunk in chain(iter(lambda: _read_chunk(file), b""), [separator]):
         *lines, rest = (rest + chunk).split(separator)
         if len(rest) > 65_536 or (not null and b"\0" in chunk):
             raise FacerecError(

@@ -4,11 +4,13 @@ import json
 import os
 import shutil
 import signal
+import threading
 from pathlib import Path
 
 import pytest
 
 from facerec_cli import core
+from facerec_cli.cli.identify import _read_paths
 from tests.helpers import GALLERY, PROBES, STRANGERS, make_gallery
 
 FACE = PROBES / "s6" / "8.png"
@@ -145,6 +147,21 @@ def test_a_watcher_gets_each_answer_at_once_and_sees_changes(plain, plain_model,
         if os.name == "posix":  # Windows cannot send Ctrl-C to one process.
             watcher.send_signal(signal.SIGINT)
             assert (watcher.wait(), watcher.stderr.read()) == (130, b"")
+
+
+@pytest.mark.skipif(os.name == "nt", reason="it signals one thread")
+def test_a_watcher_stops_at_a_signal_that_does_not_interrupt_its_wait():
+    reading, writing = os.pipe()
+    interrupt = threading.Timer(0.2, signal.raise_signal, [signal.SIGINT])  # on its own thread
+    rescue = threading.Timer(20, os.write, [writing, b"too late\n"])
+    with open(reading, "rb") as pipe, open(writing, "wb"):
+        with pytest.raises(KeyboardInterrupt):
+            interrupt.start()
+            rescue.start()
+            next(_read_paths(pipe, null=False))
+        was_rescued = rescue.finished.is_set()
+        rescue.cancel()
+    assert not was_rescued
 
 
 def test_a_closed_pipe_is_a_quiet_stop(plain, plain_model):
