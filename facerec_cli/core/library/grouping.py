@@ -29,8 +29,7 @@ from ..inputs.images import Box, overlap
 from ..inputs.sources import Kind, Paths, Source, kind_by_name
 from ..inputs.sources import Path as PathLike
 from ..parallel.threads import Workers
-from ..scoring.cosines import Centroids, CosineScorer
-from ..scoring.decision import USUAL_FPIR
+from ..scoring.cosines import Centroids
 from ..storage.database import is_blank
 from ..vision.extractor import extract_photo
 from ..vision.geometry import TEMPLATE, similarity
@@ -207,13 +206,7 @@ class _Run:
                 labels |= dict.fromkeys(rows, len(folders))
                 folders.append(folder)
                 faces.append(known)
-        people = None
-        if folders:
-            means = Centroids.joined([each.mean() for each in faces])
-            scorer = CosineScorer(collection.profile, means, means.pick(slice(0)), np.zeros(0, int))
-            threshold = math.log(len(folders) / USUAL_FPIR)
-            sizes = np.array([len(each.lengths) for each in faces])
-            people = People(scorer, threshold, sizes, lambda position: faces[position].vectors)
+        people = People.of(faces, collection.profile) if folders else None
         return folders, Naming(collection.grouped, people, FaceLabels(labels))
 
     def _sample_crops(self, folder: Group) -> Centroids | None:

@@ -37,7 +37,6 @@ from ..vision.origins import SAME_FACE, PictureId
 from ..vision.sample import Detections, Extracted
 from .collection import short_hashes
 from .library import Library, list_files
-from .review_merging import merge_people
 from .review_screens import Screens
 lazy from ..inputs.video import sampled_frames
 lazy from ..inputs.xmp.embedded import date_taken
@@ -419,7 +418,7 @@ class Review:
             raise not_enrolled(person, self.screens.names, self.model)
         to = _checked_name(to)
         if merge and to != person and to in self.screens.names:
-            undo = _Undo(f"Merged {person} with {to}", merge_people(self.model, person, to))
+            undo = _Undo(f"Merged {person} with {to}", people.merge_people(self.model, person, to))
         else:
             people.rename(self.model, person, to)
             undo = _Undo(f"Renamed {person} to {to}", lambda: people.rename(self.model, to, person))
