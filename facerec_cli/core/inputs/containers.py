@@ -1,4 +1,4 @@
-"""Read a video's container with FFmpeg: open it safely, and tell whether it is a whole video."""
+"""Read a video's container with FFmpeg: open it safely, and tell whether it is complete."""
 
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -24,7 +24,7 @@ JPEG_END = b"\xff\xd9"
 APPENDED_IMAGES = b"ns.google.com/photos/"
 
 LENGTH_TOLERANCE = (0.5, 5.0)  # a stated length may be off by a tenth, within these seconds
-MOST_FAILURES = 8  # packets at the end of a whole file that the decoder may refuse
+MAX_FINAL_FAILURES = 8  # packets that the decoder may refuse at the end of a complete file
 REORDERED_FRAMES = 4  # frames that may be shown after the one that is stored last
 DVD_PART_BYTES = 10**9  # a DVD splits its film into files of this size, even inside a frame
 UNKNOWN_FRAME_COUNT = 2**30  # stated by an AVI that was written to a pipe
@@ -146,7 +146,7 @@ def _first_frames(
 
 
 class TruncationCheck:
-    """Watches a file's packets pass, and then compares them with what the file says of itself."""
+    """Detects a cut-off video, by comparing its packets with the length that its header states."""
 
     def __init__(self, container: InputContainer, stream: av.VideoStream) -> None:
         self._container, self._stream = container, stream
@@ -174,7 +174,7 @@ class TruncationCheck:
         `failures` counts the packets that were refused after the last frame, and `clean_frames`
         counts the frames since the last damaged one.
         """
-        if self._last_is_broken or failures > MOST_FAILURES:
+        if self._last_is_broken or failures > MAX_FINAL_FAILURES:
             return True
         container, stream, size = self._container, self._stream, self._container.size or 0
         match container.format.name.partition(",")[0]:

@@ -11,6 +11,7 @@ from ..errors import FacerecError, VideoError
 from .folders import ancestry, is_folder, kind_in_folder, listing, walk
 from .sources import IMAGE_SUFFIXES, Kind, describe_open_error, suffix
 
+# These match ada_01, "ada (2)" and "ada copy"; then ada1; then names that cameras and apps make.
 NUMBERED = re.compile(r"(.*?[^\s_.-])(?:[\s_.-]+\d+|\s*\(\d+\)|[\s_-]+[Cc]opy(?: \d+)?)")
 GLUED_NUMBER = re.compile(r"(.*\D)\d+")
 NOT_A_NAME = re.compile(
@@ -20,6 +21,7 @@ NOT_A_NAME = re.compile(
     r"|[0-9a-f-]{16,})",
     re.IGNORECASE,
 )
+# This matches a folder that is named for a date, such as "2012-01 Ski".
 # Digits that run together, as in 201905, may be a student's number. The faces decide about those.
 EVENT = re.compile(
     r"(19|20)\d\d[\s_.-](0[1-9]|1[0-2])([\s_.-]?[0-3]\d)?[\s_.,-]+[^\W\d_].*|"
@@ -107,33 +109,24 @@ def labelled(folder: str, exclude: Sequence[str] = ()) -> tuple[list[Photo], dic
 
 
 def _loose_names(files: list[str]) -> tuple[list[str], dict[int, str]]:
-    """Name a person for each loose file, and say by position where that would be a guess."""
+    """Name a person for each file that lies in no person's folder.
+
+    The second result gives, by position in `files`, why a name would be only a guess.
+    """
     stems = [os.path.splitext(f)[0] if suffix(f) in IMAGE_SUFFIXES else f for f in files]
-    tags = Counter(stem.partition(".")[2] for stem in set(stems))
-    tagged = {f.partition(".")[0] for f in files if suffix(f) not in IMAGE_SUFFIXES}
-    words = [tag for tag in tags if tag.isalpha()]
-    of_conditions = 2 * sum(bool(CONDITIONS.fullmatch(word)) for word in words) > len(words)
+    names = _names_without_endings(files, stems)
 
-    def person(stem: str) -> str:
-        head, _, tag = stem.partition(".")
-        repeated = tag.isalpha() and tag.islower() and tags[tag] > 1
-        if head in tagged or (repeated and (of_conditions or head[-1:].isdigit())):
-            return head  # ada.smiling
-        return numbered[1] if (numbered := NUMBERED.fullmatch(stem)) else stem
-
-    names = [person(stem) for stem in stems]
-    families, plain = defaultdict(set), set(stems)
+    # Names that differ only in a number or a lower-case word, as s1 and s2, may be one person's.
+    by_start, whole_stems = defaultdict(set), set(stems)
     for name in names:
-        glued = GLUED_NUMBER.fullmatch(name) if name in plain else None
-        word = re.match(r"([^\s_.-]+)[\s_.-]+(.)", name)
-        if name.isdigit() and name in plain:
-            families["a number"].add(name)
-        elif glued:
-            families[glued[1]].add(name)
-        elif word and word[2].islower():
-            families[word[1]].add(name)
-    kin = {name: sorted(family) for family in families.values() for name in family}
-    series = {h for h, family in families.items() if len(family) > 1 and h + "1" in family}
+        if name in whole_stems and name.isdigit():
+            by_start["a number"].add(name)
+        elif name in whole_stems and (glued := GLUED_NUMBER.fullmatch(name)):
+            by_start[glued[1]].add(name)
+        elif (word := re.match(r"([^\s_.-]+)[\s_.-]+(.)", name)) and word[2].islower():
+            by_start[word[1]].add(name)
+    similar = {name: sorted(group) for group in by_start.values() for name in group}
+    series = {start for start, group in by_start.items() if len(group) > 1 and f"{start}1" in group}
 
     unclear = {}
     for n, (stem, name) in enumerate(zip(stems, names, strict=True)):
@@ -141,7 +134,24 @@ def _loose_names(files: list[str]) -> tuple[list[str], dict[int, str]]:
             unclear[n] = "its file name is not a person's name"
         elif len(series) > 1 and name.rstrip("0123456789") in series:
             names[n] = name.rstrip("0123456789")  # ada1, ada2, bob1, bob2
-        elif len(kin.get(name, ())) > 1:
-            first, second = kin[name][:2]
+        elif len(similar.get(name, ())) > 1:
+            first, second = similar[name][:2]
             unclear[n] = f"it is unclear whether '{first}' and '{second}' are one person or two"
     return names, unclear
+
+
+def _names_without_endings(files: list[str], stems: list[str]) -> list[str]:
+    """Drop what tells one person's photos apart: a number in ada_01, or a word in ada.smiling."""
+    endings = Counter(stem.partition(".")[2] for stem in set(stems))
+    without_extension = {f.partition(".")[0] for f in files if suffix(f) not in IMAGE_SUFFIXES}
+    words = [ending for ending in endings if ending.isalpha()]
+    are_conditions = 2 * sum(bool(CONDITIONS.fullmatch(word)) for word in words) > len(words)
+
+    def person(stem: str) -> str:
+        start, _, ending = stem.partition(".")
+        recurs = ending.isalpha() and ending.islower() and endings[ending] > 1
+        if start in without_extension or (recurs and (are_conditions or start[-1:].isdigit())):
+            return start
+        return numbered[1] if (numbered := NUMBERED.fullmatch(stem)) else stem
+
+    return list(map(person, stems))

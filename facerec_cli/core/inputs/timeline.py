@@ -13,19 +13,19 @@ from typing import Any, NamedTuple
 from .images import Picture
 from .sources import Pipe
 
-LONGEST_STEP = 10.0  # seconds; where recordings can be joined, FFmpeg takes a longer gap for a join
+MAX_STEP = 10.0  # seconds; FFmpeg takes a longer gap in MPEG-TS or VOB for two joined recordings
 LONG_STILL = 0.5  # seconds on screen, from which a frame is sampled at both of its ends
-LONGEST_STEP_BACK = 0.5  # seconds; a timestamp that goes further back means that the clock reset
+MAX_STEP_BACK = 0.5  # seconds; a timestamp that goes further back means that the clock reset
 ROUNDING = 2e-4  # seconds by which a rounded timestamp may be early
 
 # A search that is behind the camera takes a frame only if this share of its lag has passed since
 # the last one. Samples thus grow sparser as the lag grows, until the search keeps up.
 GAP_PER_LAG = 0.5
 CAUGHT_UP = 0.1  # seconds of waiting for one frame, which proves that there is no backlog
-LONGEST_DROP = 1.0  # seconds spent dropping frames, after which one is searched however late
+MAX_DROP_SECONDS = 1.0  # seconds spent dropping frames, after which one is searched however late
 
 LOOK_AHEAD = 16  # frames; no codec reorders them further than this
-FEWEST_SKIPPED = 4  # frames; skipping fewer does not pay for restarting the decoder's threads
+MIN_SKIPPED = 4  # frames; skipping fewer does not pay for restarting the decoder's threads
 
 
 class Frame(NamedTuple):
@@ -41,6 +41,7 @@ class Clock:
     """Turns timestamps into seconds of play, across a late start, a join or a reset."""
 
     def __init__(self, start: float | None, may_jump: bool) -> None:
+        """Start at the timestamp `start`. `may_jump` is set for formats that can be joined."""
         self._offset, self._may_jump = start, may_jump
         self._time, self._next_time, self._sound_seconds = 0.0, 0.0, 0.0
         self._timestamp: float | None = None
@@ -55,8 +56,8 @@ class Clock:
         time, self.jumped_ahead = self._next_time, False
         if timestamp is not None and timestamp != self._timestamp:
             step = math.nan if self._offset is None else timestamp - self._offset - self._time
-            longest = LONGEST_STEP + max(0, self._sound_seconds - self._time)
-            if -LONGEST_STEP_BACK < step < (longest if self._may_jump else math.inf):
+            longest = MAX_STEP + max(0, self._sound_seconds - self._time)
+            if -MAX_STEP_BACK < step < (longest if self._may_jump else math.inf):
                 time = self._time + max(step, 0)
             else:
                 self._offset, self.jumped_ahead = timestamp - time, step > 0
@@ -69,7 +70,7 @@ class Clock:
 
 
 def _interval(time: float, every: float) -> int:
-    """Return the number of the sampling interval that a time falls in."""
+    """Return the number of the sampling interval that a time of play falls in."""
     return math.floor((time + ROUNDING) / every)
 
 
@@ -98,10 +99,10 @@ def _sample_still(
 
     One is at its start, unless already `yielded`. A long still gets another near `until`, its end.
     """
-    lingers = until - due > every / 2
-    if (lingers or before_cut) and not yielded:
+    stays_long = until - due > every / 2
+    if (stays_long or before_cut) and not yielded:
         yield frame._replace(time=round(frame.time, 3))
-    if lingers and until - frame.time > max(1.5 * every, LONG_STILL):
+    if stays_long and until - frame.time > max(1.5 * every, LONG_STILL):
         yield frame._replace(time=round(_interval(until - every / 2, every) * every, 3))
 
 
@@ -123,7 +124,7 @@ def mark_wanted(
     timestamps: deque[float] = deque(maxlen=2 * LOOK_AHEAD + 1)
     waiting_frames = 0
 
-    def mark_first() -> MarkedPacket:
+    def mark_oldest() -> MarkedPacket:
         packet, time, *_ = first = waiting.popleft()
         if time is None:
             return first
@@ -144,9 +145,9 @@ def mark_wanted(
             waiting.append(MarkedPacket(packet))
         while waiting and (not 0 < waiting_frames <= LOOK_AHEAD or len(waiting) > 100 * LOOK_AHEAD):
             waiting_frames -= waiting[0].timestamp is not None
-            yield mark_first()
+            yield mark_oldest()
     while waiting:
-        yield mark_first()
+        yield mark_oldest()
 
 
 def skip_to_keyframes(
@@ -158,7 +159,7 @@ def skip_to_keyframes(
         if each.packet.stream is not stream:
             yield each
         elif each.wanted or each.packet.is_keyframe or _is_too_long(unwanted, each):
-            if len(unwanted) >= FEWEST_SKIPPED and each.stands_alone and keyframes_are_whole():
+            if len(unwanted) >= MIN_SKIPPED and each.stands_alone and keyframes_are_whole():
                 yield each._replace(after_skip=True)
             else:
                 yield from (*unwanted, each)
@@ -172,7 +173,7 @@ def _is_too_long(unwanted: list[MarkedPacket], following: MarkedPacket) -> bool:
     """Tell whether skipping more could leave a gap that the clock would take for a join."""
     if not unwanted:
         return False
-    return abs((following.timestamp or 0) - (unwanted[0].timestamp or 0)) > LONGEST_STEP / 2
+    return abs((following.timestamp or 0) - (unwanted[0].timestamp or 0)) > MAX_STEP / 2
 
 
 class FrameDropper:
@@ -200,7 +201,7 @@ class FrameDropper:
         if waited - last_waited > CAUGHT_UP:
             self._lag = min(self._lag, 0)
         is_too_soon = frame_time - self._searched < GAP_PER_LAG * self._lag
-        if is_too_soon and now - self._dropping_since < LONGEST_DROP:
+        if is_too_soon and now - self._dropping_since < MAX_DROP_SECONDS:
             self._dropping_since = min(self._dropping_since, now)
             return True
         self._dropping_since, self._searched = math.inf, frame_time

@@ -26,9 +26,9 @@ lazy from ..opencv import cv2
 
 USUAL_RATE = 25  # frames a second, where a stream does not say
 USUAL_ANIMATION_STEP = 0.1  # seconds that browsers give a frame that asks for 0.01 or less
-FEW_FRAMES = 16  # so few pictures may be a slide show, however fast, so each one is searched
+FEW_FRAMES = 16  # Up to this many pictures may be a slide show, so each one is searched.
 CUT_LEVELS = 16  # grey levels by which an image differs from the last, if it shows something else
-KNOWN_MATRICES, UNSPECIFIED = (1, 4, 5, 6, 7, 9), 2  # from YUV to RGB, as H.273 numbers them
+KNOWN_COLOUR_MATRICES, UNSPECIFIED = (1, 4, 5, 6, 7, 9), 2  # from YUV to RGB, as H.273 numbers them
 SKIPPABLE_CODECS = ("h264", "hevc", "mpeg2video")  # they mark the frames that no others need
 
 
@@ -213,7 +213,7 @@ def _turn_of_matrix(matrix: bytes) -> Turn:
 def _convert(frame: av.VideoFrame, aspect: float, turn: Turn) -> Picture:
     """Convert a frame to upright RGB with square pixels."""
     frame.color_trc = frame.color_primaries = UNSPECIFIED  # FFmpeg refuses some that cameras write
-    if frame.colorspace not in KNOWN_MATRICES:
+    if frame.colorspace not in KNOWN_COLOUR_MATRICES:
         frame.colorspace = UNSPECIFIED
     try:
         pixels = av.video.reformatter.VideoReformatter().reformat(frame, format="rgb24", threads=1)
