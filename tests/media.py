@@ -1,15 +1,18 @@
 """Write the photos and clips that cameras and recorders write."""
 
 import io
+import os
 import shutil
 import struct
 import subprocess
 
 import numpy as np
+import pytest
 
 from tests.helpers import need
 
 H264 = "-c:v libx264 -preset ultrafast -pix_fmt yuv420p"
+needs_posix_files = pytest.mark.skipif(os.name == "nt", reason="needs symbolic links or FIFOs")
 
 
 def ffmpeg(options, folder, input=None):

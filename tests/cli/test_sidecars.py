@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import imagecodecs
 import numpy as np
@@ -25,7 +26,7 @@ def judge(folder):
     """Return what exiftool reads in each sidecar, by the name of its photo."""
     found = json.loads(exiftool("-json", "-struct", "-xmp:all", "-warning", "-ext", "xmp", folder))
     assert not any("Warning" in each for each in found)
-    return {each["SourceFile"].rpartition("/")[2].removesuffix(".xmp"): each for each in found}
+    return {Path(each["SourceFile"]).stem: each for each in found}
 
 
 def is_photo(path):
@@ -82,16 +83,8 @@ def first_run(full, photo_model, subject, albums, tmp_path_factory):
         ("deleted.jpg",): [f"-xmp:Subject={subject[0]}"],
         ("unknown.jpg",): [mwg(("Ignored", *LEFT), ("Unknown", *RIGHT))],
     }
-    commands = [
-        [*options, *(folder / n for n in names), "-execute"] for names, options in edits.items()
-    ]
-    exiftool(
-        *[word for each in commands for word in each][:-1],
-        "-common_args",
-        "-q",
-        "-m",
-        "-overwrite_original",
-    )
+    for names, options in edits.items():
+        exiftool("-m", *options, *(folder / name for name in names))
     shutil.copy(ROOT / "tests/formats/sidecar-0.2.0.xmp", folder / "old.jpg.xmp")
 
     photos = {path: path.read_bytes() for path in folder.glob("*.*") if is_photo(path)}

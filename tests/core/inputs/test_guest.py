@@ -39,13 +39,14 @@ def test_the_host_is_left_alone(plain_model, tmp_path, shared):
     (files := tmp_path / "files").mkdir()
     photo = scene((320, 240), (PROBES / "s6/8.png", 80, 30, 150))
     write_video(files / "clip.mp4", [photo] * 2)
-    (files / "a.heic").symlink_to(shared / "formats/heic/samplefilehub.heif")
+    (shared / "formats/heic/samplefilehub.heif").copy(files / "a.heic")
     (files / "a.dng").write_bytes(dng(photo))
     (files / "half.jpg").write_bytes(encoded(photo)[:2000])
     photo.save(files / "odd-exif.jpg", exif=b"Exif\0\0II*\0\x08\0\0\0\x09\0\x12\x01")
-    Image.new("L", (16_320, 12_240)).save(files / "huge.jpg")
-    Image.new("L", (16_320, 12_240)).save(files / "huge.png", compress_level=1)
-    Image.new("L", (16_320, 12_240)).save(files / "huge.tif", compression="packbits")
+    huge = Image.new("L", (16_320, 12_240))
+    huge.save(files / "huge.jpg")
+    huge.save(files / "huge.png", compress_level=1)
+    huge.save(files / "huge.tif", compression="packbits")
 
     host = [sys.executable, "-c", HOST, plain_model]
     done = subprocess.run(host, cwd=tmp_path, capture_output=True, text=True)

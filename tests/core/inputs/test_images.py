@@ -1,5 +1,4 @@
 import io
-import os
 import struct
 import zlib
 
@@ -10,6 +9,7 @@ from PIL import Image, ImageOps
 
 from facerec_cli.core.inputs.images import Picture
 from tests.helpers import PROBES, scene
+from tests.media import needs_posix_files
 
 pillow_heif.register_heif_opener()
 
@@ -83,7 +83,7 @@ def test_boxes_are_in_the_upright_image(full, photo_model, subject, tmp_path):
         assert (x + width / 2, y + height / 2) == pytest.approx((1150, 350), abs=30)
 
 
-@pytest.mark.skipif(os.name == "nt", reason="needs symbolic links")
+@needs_posix_files
 def test_unreadable_files_are_errors_and_the_rest_go_on(plain, plain_model, tmp_path):
     Image.open(PROBES / "s6/8.png").save(tmp_path / "whole.jpg")
     (tmp_path / "cut.jpg").write_bytes((tmp_path / "whole.jpg").read_bytes()[:900])

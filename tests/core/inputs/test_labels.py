@@ -1,8 +1,12 @@
+"""Who is in a gallery, by the names of its folders and files."""
+
 import shutil
 
 import pytest
 
+from facerec_cli import core
 from tests.helpers import GALLERY, make_gallery
+from tests.media import needs_posix_files
 
 
 def loose(folder, names):
@@ -20,9 +24,10 @@ def test_clutter_is_neither_a_person_nor_an_error(plain, tmp_path):
         (gallery / file).write_text("clutter")
     (gallery / "nobody").mkdir()
     assert "0 skipped" in plain("enroll", gallery, "-m", tmp_path / "m").stdout
-    assert plain.people(tmp_path / "m") == {"s5": 3, "s6": 3}
+    assert core.people(tmp_path / "m") == {"s5": 3, "s6": 3}
 
 
+@needs_posix_files
 def test_subfolders_and_links_are_followed_once(plain, tmp_path):
     gallery = make_gallery(tmp_path / "g", ["s5", "s6"])
     (gallery / "s5/2020/june").mkdir(parents=True)
@@ -31,7 +36,7 @@ def test_subfolders_and_links_are_followed_once(plain, tmp_path):
     for link, target in {**links, "s10": GALLERY / "s10"}.items():
         (gallery / link).symlink_to(target)
     plain("enroll", gallery, "-m", tmp_path / "m")
-    assert plain.people(tmp_path / "m") == {"s5": 4, "s6": 3, "s10": 7}
+    assert core.people(tmp_path / "m") == {"s5": 4, "s6": 3, "s10": 7}
     assert len(plain.records("identify", gallery, "-m", tmp_path / "m")) == 14
 
 
@@ -49,9 +54,9 @@ def test_subfolders_and_links_are_followed_once(plain, tmp_path):
         (["ada1.jpg", "ada2.jpg", "bob1.jpg", "bob2.jpg"], {"ada": 2, "bob": 2}),
     ],
 )
-def test_loose_images(plain, tmp_path, files, people):
-    plain("enroll", loose(tmp_path / "g", files), "-m", tmp_path / "m")
-    assert plain.people(tmp_path / "m") == people
+def test_loose_images(tmp_path, files, people):
+    core.enroll(loose(tmp_path / "g", files), tmp_path / "m")
+    assert core.people(tmp_path / "m") == people
 
 
 @pytest.mark.parametrize(

@@ -239,8 +239,9 @@ def test_what_a_folder_gives(folder, tmp_path):
         )
     )
     Image.new("RGB", (64, 64)).save(tmp_path / "favicon.ico")
-    os.mkfifo(tmp_path / "idle.mp4")
-    (tmp_path / "device.jpg").symlink_to("/dev/zero")
+    if os.name == "posix":
+        os.mkfifo(tmp_path / "idle.mp4")
+        (tmp_path / "device.jpg").symlink_to("/dev/zero")
 
     found = {os.path.basename(s.path): s.video for s in expand([tmp_path], videos=True)}
     videos = {"with-art.bin": True, "camera": True, "clip.ts": True}

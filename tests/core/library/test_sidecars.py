@@ -96,7 +96,7 @@ def test_a_guess_is_written_once_never_taught_and_withdrawn_without_trace(photo,
     sidecar.write_text((shared / "samples/xmp/2020.xmp").read_text("utf-16"))  # Lightroom's
     exiftool("-Rating=4", "-Subject=Bob", "-Subject=beach", mwg(("Bob", *ON_LEFT)), sidecar)
     sidecar.chmod(0o640)
-    theirs = tags(sidecar)
+    theirs, mode = tags(sidecar), sidecar.stat().st_mode
     sidecar.write_text(sidecar.read_text(), "utf-16")
 
     assert write(photo, "Eve", "Ada") and not write(photo, "Eve", "Ada")
@@ -108,7 +108,7 @@ def test_a_guess_is_written_once_never_taught_and_withdrawn_without_trace(photo,
     found = tags(sidecar)
     assert found["RegionInfo"].pop("AppliedToDimensions")["W"] == 200
     assert {key: found[key] for key in theirs} == theirs
-    assert sidecar.stat().st_mode & 0o777 == 0o640 and len(list(photo.parent.iterdir())) == 2
+    assert sidecar.stat().st_mode == mode and len(list(photo.parent.iterdir())) == 2
 
 
 def test_a_new_sidecar_hides_nothing_that_the_photo_holds(photo):

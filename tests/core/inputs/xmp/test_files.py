@@ -17,7 +17,7 @@ from facerec_cli.core.gallery.tags import locate_tags, read_tags
 from facerec_cli.core.inputs.images import Picture
 from facerec_cli.core.inputs.xmp.embedded import date_taken
 from tests.helpers import exiftool, mwg
-from tests.media import dng, encoded
+from tests.media import dng, encoded, needs_posix_files
 
 
 def names(photo):
@@ -106,7 +106,7 @@ def test_a_sidecar_outranks_the_photo_under_either_name_and_in_utf_16(tmp_path, 
         ("<html/>", "not XMP"),
         ('<!DOCTYPE a [<!ENTITY e SYSTEM "a.jpg">]><a>&e;</a>', "document type"),
         ("<a>" * 5000 + "</a>" * 5000, "not well-formed"),
-        (None, "not a file"),
+        pytest.param(None, "not a file", marks=needs_posix_files),
     ],
     ids=["cut", "other", "entity", "deep", "pipe"],
 )
@@ -131,7 +131,7 @@ def test_a_damaged_picasa_entry_is_an_error_for_its_photo_alone(tmp_path):
 
 def test_threads_read_files_with_any_name_and_print_nothing(tmp_path, capfd, caplog):
     exiftool(mwg(("Ada", 0.5, 0.5, 0.2, 0.2)), photo := blank(tmp_path / "a.tif"))
-    odd = shutil.copy(photo, tmp_path / os.fsdecode(b"caf\xe9.tif"))
+    odd = shutil.copy(photo, tmp_path / "caf\udce9.tif")
     exif = b"Exif\0\0II*\0\x08\0\0\0\x01\0" + struct.pack("<HHII", 0x8769, 4, 1, 9999) + bytes(4)
     (noisy := tmp_path / "b.jpg").write_bytes(encoded(Image.open(photo), exif=exif))
     with ThreadPoolExecutor(4) as pool:
