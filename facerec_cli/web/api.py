@@ -21,7 +21,7 @@ from ..core.storage.model import MODEL
 from ..core.vision.extractor import extract_photo
 from .server import ErrorRenderer, create_app, key_matches
 
-UPLOAD_NAME = "<upload>"  # stands in records where a path would
+UPLOAD_NAME = "<upload>"  # what a record has in place of a path
 
 
 class FoundFace(NamedTuple):

@@ -37,7 +37,7 @@ from ..vision.lighting import brightened_face
 from ..vision.origins import SAME_FACE, Origin, crop_origin, encode_crop
 from ..vision.sample import FaceSample, embeddings_of
 from .collection import Collection, short_hashes
-from .library import Library, list_files
+from .library import Library, Scan, list_files
 from .naming import NOBODY, FaceLabels, Naming, Obstacle, People
 
 SAMPLED_FACES = 5  # This many stand for a group whose faces have to be read one by one.
@@ -94,26 +94,17 @@ def group(
         if library.searcher and math.isinf(library.searcher.threshold):
             raise FacerecError(f"{unknown_to} can name nobody, so it cannot tell who is unknown")
         target.path.mkdir(0o700, parents=True, exist_ok=True)
-        scan = library.scan(sources)
-        collection = library.regroup()
-        hashes = dict(sorted((scan.photos | scan.videos).items(), reverse=True))
-        files = short_hashes(hashes.values())
-        paths = dict(zip(files.tolist(), hashes.items(), strict=True))
-        result = Grouping(errors=scan.errors)
-        result.no_face = int(np.isin(files, collection.table.files, invert=True).sum())
-        is_enrolled = _find_enrolled(library, collection)
+        run = _Run(library, library.scan(sources), target)
         with target.locked():
-            run = _Run(library, collection, target, paths, result)
-            run.write(run.sort(is_enrolled, min_faces))
-            result.groups = target.groups()
-    return result
+            run.write(run.sort(min_faces))
+            return replace(run.result, groups=target.groups())
 
 
 def _find_enrolled(library: Library, collection: Collection) -> Array:
     """Tell for each face whether the model accounts for it, so that it is not unknown."""
     naming, searcher = (named := library.name_faces()).naming, library.searcher
     accounted = naming.is_ignored | (naming.obstacles == Obstacle.TOO_CLOSE)
-    if searcher and not searcher.scorer:  # the model compares pixels, and knows no embedding
+    if searcher and not searcher.scorer:  # The model compares pixels, and has no embeddings.
         for number in range(len(accounted)):
             rows = naming.members(number)[:SAMPLED_FACES].tolist()
             faces = [library.face(collection, row)[1] for row in rows]
@@ -125,34 +116,29 @@ def _find_enrolled(library: Library, collection: Collection) -> Array:
 
 
 class _Run:
-    """Adds one run's faces to a folder of groups, which it has locked.
+    """Adds the faces of the files that one run has scanned to a folder of groups."""
 
-    `paths` gives the path and the hash of each of the run's files, by its short hash.
-    """
+    def __init__(self, library: Library, scan: Scan, target: GroupFolder) -> None:
+        self._library, self._collection, self._target = library, library.regroup(), target
+        self._is_enrolled = _find_enrolled(library, self._collection)
+        hashes = dict(sorted((scan.photos | scan.videos).items(), reverse=True))
+        files = short_hashes(hashes.values())
+        self._paths = dict(zip(files.tolist(), hashes.items(), strict=True))  # with their hashes
+        self._file_at = {os.path.abspath(path): file_hash for path, file_hash in hashes.items()}
+        no_face = np.isin(files, self._collection.table.files, invert=True)
+        self.result = Grouping(no_face=int(no_face.sum()), errors=scan.errors)
 
-    def __init__(
-        self,
-        library: Library,
-        collection: Collection,
-        target: GroupFolder,
-        paths: dict[int, tuple[str, bytes]],
-        result: Grouping,
-    ) -> None:
-        self._library, self._collection, self._target = library, collection, target
-        self._paths, self._result = paths, result
-        self._file_at = {os.path.abspath(path): file_hash for path, file_hash in paths.values()}
-
-    def sort(self, is_enrolled: Array, min_faces: int) -> list[tuple[Path | None, list[int]]]:
+    def sort(self, min_faces: int) -> list[tuple[Path, list[int]]]:
         """Return the rows to write into each earlier folder, and into each new one."""
-        collection, result, earlier = self._collection, self._result, self._target.groups()
+        collection, result, earlier = self._collection, self.result, self._target.groups()
         logged = {*self._target.logged, *(c.source for g in earlier for c in g.crops if c.source)}
         rows_of = {source: self._rows_of(source) for source in logged}
         originals = collection.groups.originals
         was_written = np.isin(originals, originals[[r for rows in rows_of.values() for r in rows]])
         in_run = np.isin(collection.table.files, np.array(list(self._paths), np.uint64))
         result.earlier = int(np.sum(in_run & was_written))
-        result.enrolled = int(np.sum(in_run & ~was_written & is_enrolled))
-        fresh = np.flatnonzero(in_run & ~was_written & ~is_enrolled)
+        result.enrolled = int(np.sum(in_run & ~was_written & self._is_enrolled))
+        fresh = np.flatnonzero(in_run & ~was_written & ~self._is_enrolled)
         wanted = fresh[np.unique(originals[fresh], return_index=True)[1]]
         result.copies = len(fresh) - len(wanted)
 
@@ -174,7 +160,8 @@ class _Run:
         result.sizes = [len(rows) for rows in by_size if len(rows) >= min_faces]
         result.too_small = [len(rows) for rows in by_size if len(rows) < min_faces]
         result.joined = sum(map(len, joining.values()))
-        return [*joining.items(), *((None, rows) for rows in by_size[: len(result.sizes)])]
+        new_folders = self._target.new_folders(len(result.sizes))
+        return [*joining.items(), *zip(new_folders, by_size, strict=False)]
 
     def _rows_of(self, source: CropSource) -> list[int]:
         """Find the face that a crop was cut from, in each copy of its picture."""
@@ -219,16 +206,14 @@ class _Run:
         faces = [face for photo in photos for page in photo.pages for face in page.faces]
         return Centroids.of_faces(embeddings_of(faces), self._collection.profile) if faces else None
 
-    def write(self, groups: list[tuple[Path | None, list[int]]]) -> None:
-        """Write each group's crops in the order of their photos. A new group gets a new folder."""
-        new_folders = self._target.new_folders(len(self._result.sizes))
-        files, planned = self._collection.table.files, list[tuple[Path, int]]()
-        for folder, rows in groups:
-            folder = folder or next(new_folders)
-            planned += [
-                (folder, row) for row in sorted(rows, key=lambda r: self._paths[files.item(r)])
-            ]
-        workers = self._library.workers
+    def write(self, groups: list[tuple[Path, list[int]]]) -> None:
+        """Write each group's crops into its folder, in the order of their photos."""
+        files, workers = self._collection.table.files, self._library.workers
+        planned = [
+            (folder, row)
+            for folder, rows in groups
+            for row in sorted(rows, key=lambda row: self._paths[files.item(row)])
+        ]
         crops: Iterable[tuple[Array, CropSource]] = workers.progress(
             workers.map(self._crop, [row for _, row in planned]), "Writing faces", len(planned)
         )
@@ -335,6 +320,7 @@ class GroupFolder:
                 folder.rmdir()  # which fails unless it is empty
 
     def _subfolders(self) -> list[os.DirEntry[str]]:
+        """List the folders directly inside this one, which may not exist yet."""
         return list(filter(is_folder, listing(str(self.path)))) if self.path.exists() else []
 
     def groups(self) -> list[Group]:

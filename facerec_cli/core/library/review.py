@@ -172,7 +172,8 @@ class Review:
         self._rows = dict(zip(stored_ids.tolist(), rows.tolist(), strict=True))
         # Files with the same pixels share their labels, so only one of them is shown.
         rows = rows[np.unique(collection.table.ids[rows].view("<u8")[:, 0], return_index=True)[1]]
-        ties = np.nan_to_num(collection.groups.ties[rows], posinf=0)  # a lone face has none
+        # The faces that are most closely tied to their groups come first.
+        ties = np.nan_to_num(collection.groups.ties[rows], posinf=0)  # A lone face has no tie.
         self._reviewed = rows[np.argsort(-ties, kind="stable")]
         self._read_model()
 
