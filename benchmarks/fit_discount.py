@@ -16,7 +16,7 @@ from .corpus import CONDITIONS, EVERYDAY_SETS
 from .trials import random_searches
 
 REPEATS = 5
-AIM = 0.008  # the share of strangers that may be named in each cell, at an FPIR of 0.01
+AIM = 0.006  # the share of strangers that may be named in each cell, at an FPIR of 0.01
 DEGRADED_WORTH = 0.2  # of naming a degraded probe, against a clean one
 ROUNDS = 12
 
