@@ -2,9 +2,10 @@
 
 import math
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 
 import numpy as np
 
@@ -68,7 +69,7 @@ def calibrate(
     left_out = LeftOut()
     listed = [photos_in(os.fspath(folder), left_out) for folder in as_iterable(galleries)]
     if any(len({photo.person for photo in photos}) < FEWEST_PEOPLE for photos in listed):
-        listed = [[photo for photos in listed for photo in photos]]
+        listed = [[photo for photos in listed for photo in photos]]  # too small to stand apart
     _require_enough(Counter(photo.person for photos in listed for photo in photos))
     weights.require("calibrate")
     earlier = open_network(network, network_input)
@@ -105,11 +106,11 @@ def _check_output(path: str) -> None:
 
 def _require_enough(photos: Counter[str], which: str = "") -> None:
     """Refuse to go on with too few people. `photos` counts the photos of each person."""
-    mated = sum(count > 1 for count in photos.values())
-    if len(photos) < MIN_PEOPLE or mated < MIN_PEOPLE_WITH_TWO_PHOTOS:
+    with_two = sum(count > 1 for count in photos.values())
+    if len(photos) < MIN_PEOPLE or with_two < MIN_PEOPLE_WITH_TWO_PHOTOS:
         raise FacerecError(
-            f"too little to calibrate on: {counted(len(photos), 'person', 'people')}, {mated} of "
-            f"them with two photos{which}; it takes {MIN_PEOPLE} and "
+            f"too little to calibrate on: {counted(len(photos), 'person', 'people')}, {with_two} "
+            f"of them with two photos{which}; it takes {MIN_PEOPLE} and "
             f"{MIN_PEOPLE_WITH_TWO_PHOTOS}, and hundreds are better"
         )
 
@@ -126,7 +127,7 @@ def _extract_population(
 
 
 def _fit(populations: Sequence[Population], embedder: Embedder) -> Profile:
-    """Fit a profile. It keeps `doubtful_length`, so that later faces are embedded as these."""
+    """Fit a profile. It keeps `doubtful_length`, so later faces are embedded in the same way."""
     people = len({person for population in populations for person in population})
     profile = fit_profile(
         [{p: embeddings_of(faces) for p, faces in each.items()} for each in populations if each],
@@ -143,29 +144,19 @@ def _cross_validate(
     photos = {person: len(faces) for each in populations for person, faces in each.items()}
     fold_of = {person: n % FOLDS for n, person in enumerate(sorted(photos, key=photos.__getitem__))}
 
-    def measure(fold: int) -> list[tuple[str, dict[str, int]]]:
+    def fit_without(fold: int) -> Profile:
         seen = [{p: a for p, a in each.items() if fold_of[p] != fold} for each in populations]
-        profiles = {"new": _fit(seen, embedder)}
-        if embedder.calibrated:
-            profiles["earlier"] = embedder.profile
-        results = []
-        for population in populations:
-            unseen = [a[:TESTED_FACES] for p, a in population.items() if fold_of[p] == fold]
-            unseen = unseen[:: 1 + len(unseen) // TESTED_PEOPLE]
-            for name, profile in profiles.items() if unseen else ():
-                results.append(
-                    (
-                        name,
-                        _count_identifications(unseen, profile)
-                        | _count_verifications(unseen, profile),
-                    )
-                )
-        return results
+        return _fit(seen, embedder)
 
-    totals: dict[str, Counter[str]] = {}
-    for results in workers.progress(workers.map(measure, range(FOLDS)), "Measuring", FOLDS):
-        for name, counts in results:
-            totals.setdefault(name, Counter()).update(counts)
+    totals = defaultdict[str, Counter[str]](Counter)
+    earlier = {"earlier": embedder.profile} if embedder.calibrated else {}
+    fitted = workers.progress(workers.map(fit_without, range(FOLDS)), "Measuring", FOLDS)
+    for fold, new in enumerate(fitted):
+        for population, (name, profile) in product(populations, {"new": new, **earlier}.items()):
+            unseen = [a[:TESTED_FACES] for p, a in population.items() if fold_of[p] == fold]
+            if unseen := unseen[:: 1 + len(unseen) // TESTED_PEOPLE]:
+                totals[name].update(_count_identifications(unseen, profile))
+                totals[name].update(_count_verifications(unseen, profile))
     return {name: dict(counts) for name, counts in totals.items()}
 
 
@@ -175,9 +166,7 @@ def _count_identifications(
     """Enroll half of those who have two photos, search for everyone, and count the outcomes."""
     counts = dict.fromkeys(("probes", "named_rightly", "strangers", "strangers_named"), 0)
     chosen = [(index, faces) for index, faces in enumerate(faces_by_person) if len(faces) > 1][::2]
-    enrolled = {
-        str(index): faces[: min(ENROLLED_FACES, len(faces) // 2)] for index, faces in chosen
-    }
+    enrolled = {str(n): faces[: min(ENROLLED_FACES, len(faces) // 2)] for n, faces in chosen}
     if not enrolled:
         return counts
     people, kept, policy = list(enrolled), list(enrolled.values()), Policy(USUAL_FPIR)

@@ -51,8 +51,8 @@ def enroll_in_memory(
 ) -> Gallery:
     """Make a gallery, and add to `skipped` the reason for each photo that gives no face.
 
-    Unless `embed`, a gallery of crops is spared the network. What the gallery tells about a user's
-    network is kept in the extractor of the `reader`.
+    Unless `embed`, the faces of a gallery of crops get no embeddings. The input convention and the
+    profile that the gallery gives a user's network are kept in the extractor of the `reader`.
     """
     reader.read(Entry("", Source(path)) for path in sorted({photo.path for photo in photos}))
     photos = [photo for photo in photos if photo.path in reader]
@@ -68,6 +68,7 @@ def enroll_in_memory(
         extractor = replace(extractor, embedder=None)
 
     def choose_faces(skipped: dict[str, str]) -> dict[str, list[FaceSample]]:
+        """Return each person's faces, as the extractor in its present state chooses them."""
         reader.embed(entries, extractor)
         chosen, selector = {}, Selector(labels, extractor)
         for name, choices in zip(names, workers.map(selector.choose, ids.values()), strict=True):

@@ -40,9 +40,8 @@ class Nearest(Classifier):
         return {"samples": unit(samples) if self.metric == "cosine" else samples, "starts": starts}
 
     def score(self, state: Arrays, x: Array) -> Array:
-        nearest = np.minimum.reduceat(
-            self._distances(state["samples"], rows(x)), state["starts"], 1
-        )
+        distances = self._distances(state["samples"], rows(x))
+        nearest = np.minimum.reduceat(distances, state["starts"], axis=1)
         return -np.log(np.maximum(nearest, TINY))
 
     def _distances(self, w: Array, y: Array) -> Array:
@@ -208,19 +207,16 @@ class Modular(Regressor):
             raise FacerecError(f"span={self.span} does not fit in grid={self.grid}; lower it")
 
     def fit(self, by_person: Sequence[Array]) -> Arrays:
-        parts = stack_named(
-            [self._fit_person(limit_rank(samples, self.rank)) for samples in by_person]
-        )
+        parts = stack_named([self._fit_person(limit_rank(own, self.rank)) for own in by_person])
         return {name: np.ascontiguousarray(part.swapaxes(0, 1)) for name, part in parts.items()}
 
     def _fit_person(self, samples: Array) -> Arrays:
         """Return a person's cells, and the maps that regress each zero-mean block on them."""
         cells = self._split_into_cells(samples)  # cells x photos x pixels
-        wide = cells.astype(np.float64)
-        totals = self._sum_over_blocks(wide.sum(axis=2)) / np.sqrt(cells.shape[2] * self.span**2)
-        gram = (
-            self._sum_over_blocks(wide @ wide.swapaxes(1, 2)) - totals[:, :, None] * totals[:, None]
-        )
+        precise = cells.astype(np.float64)
+        totals = self._sum_over_blocks(precise.sum(axis=2)) / np.sqrt(cells.shape[2] * self.span**2)
+        gram = self._sum_over_blocks(precise @ precise.swapaxes(1, 2))
+        gram = gram - totals[:, :, None] * totals[:, None]  # as if each block had zero mean
         energy = np.einsum("bii->bi", gram)
         scale = np.where(energy > FLAT_BLOCK * energy.mean() + 1e-12, energy, np.inf) ** -0.5
         eigenvalues, axes = np.linalg.eigh(gram * scale[:, :, None] * scale[:, None])
@@ -238,22 +234,17 @@ class Modular(Regressor):
         """
         cells = self._split_into_cells(x)
         count, people, rank, pixels = state["cells"].shape
-        totals = self._sum_over_blocks(cells.sum(axis=2)) / np.float32(
-            np.sqrt(pixels * self.span**2)
-        )
+        root_of_area = np.float32(np.sqrt(pixels * self.span**2))
+        totals = self._sum_over_blocks(cells.sum(axis=2)) / root_of_area
         energy = self._sum_over_blocks((cells * cells).sum(axis=2)) - totals**2
-        is_textured = (
-            energy > FLAT_BLOCK * np.maximum(energy.mean(axis=0), (totals**2).mean(axis=0)) + 1e-12
-        )
-        products = self._sum_over_blocks(
-            state["cells"].reshape(count, -1, pixels) @ cells.swapaxes(1, 2)
-        )
+        usual_energy = np.maximum(energy.mean(axis=0), (totals**2).mean(axis=0))
+        is_textured = energy > FLAT_BLOCK * usual_energy + 1e-12
+        cell_products = state["cells"].reshape(count, -1, pixels) @ cells.swapaxes(1, 2)
+        products = self._sum_over_blocks(cell_products)
         fit = state["whiten"].swapaxes(2, 3) @ products.reshape(-1, people, rank, len(x))
         fit -= state["offset"][..., None] * totals[:, None, None]
-        share = (
-            np.einsum("bprn,bprn->bpn", fit, fit) / np.where(is_textured, energy, np.inf)[:, None]
-        )
-        return share, is_textured
+        fit_energy = np.einsum("bprn,bprn->bpn", fit, fit)
+        return fit_energy / np.where(is_textured, energy, np.inf)[:, None], is_textured
 
     def score(self, state: Arrays, x: Array) -> Array:
         share, is_textured = self.explained(state, x)

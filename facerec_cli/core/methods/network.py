@@ -58,7 +58,7 @@ def fit(gallery: Gallery, workers: Workers, earlier: State | None = None) -> Sta
 def scorer(profile: Profile, arrays: Arrays) -> CosineScorer:
     """Build a scorer from `fit`'s arrays. Double precision keeps batch size from moving a score."""
     centroids = Centroids(**{k: a.astype(float) for k, a in part_of(arrays, "centroids").items()})
-    extra = np.diff(arrays["owners"], prepend=-1) == 0
+    extra = np.diff(arrays["owners"], prepend=-1) == 0  # all but the first of each person
     means = centroids.pick(~extra) if extra.any() else centroids
     return CosineScorer(profile, means, centroids.pick(extra), arrays["owners"][extra])
 
@@ -83,6 +83,7 @@ def load(gallery: Gallery, state: State) -> FittedMethod[Cosines]:
 
 
 def _compare(cosines: CosineScorer, faces: Sequence[FaceSample]) -> Cosines:
+    """Compute the cosines of the faces with every centroid."""
     return cosines.compare(embeddings_of(faces))
 
 

@@ -67,10 +67,8 @@ def require_axes(axes: Array) -> Array:
 
 def discriminant_axes(by_person: Sequence[Array], dims: int, shrink: float) -> Array:
     """Return the axes with the largest ratio of between-person to within-person scatter."""
-    x, means = (
-        np.concatenate(by_person),
-        np.array([samples.mean(axis=0) for samples in by_person]),
-    )
+    x = np.concatenate(by_person)
+    means = np.array([samples.mean(axis=0) for samples in by_person])
     own_mean = means[owners(by_person)]
     between, within = own_mean - x.mean(axis=0), x - own_mean
     count = min(dims, len(by_person) - 1)
@@ -88,9 +86,8 @@ class Lda(Pca):
     def fit(self, by_person: Sequence[Array]) -> Arrays:
         pca = Pca(dims=Pca.needs.most_faces, centred=self.centred)
         state = pca.fit(by_person)
-        axes = discriminant_axes(
-            [pca.apply(state, samples) for samples in by_person], self.dims, self.shrink
-        )
+        reduced = [pca.apply(state, samples) for samples in by_person]
+        axes = discriminant_axes(reduced, self.dims, self.shrink)
         return {"mean": state["mean"], "axes": axes @ state["axes"]}
 
 
@@ -136,9 +133,8 @@ class KernelLda(KernelPca):
     def fit(self, by_person: Sequence[Array]) -> Arrays:
         kpca = KernelPca(self.needs.most_faces, self.centred, self.kernel, self.width)
         state = kpca.fit(by_person)
-        axes = discriminant_axes(
-            [kpca.apply(state, samples) for samples in by_person], self.dims, self.shrink
-        )
+        reduced = [kpca.apply(state, samples) for samples in by_person]
+        axes = discriminant_axes(reduced, self.dims, self.shrink)
         return {**state, "axes": axes @ state["axes"]}
 
 
@@ -206,7 +202,6 @@ class Ldrc(Projection):
     def fit(self, by_person: Sequence[Array]) -> Arrays:
         basis, by_person = reduce_to_span(by_person)
         count = min(self.dims, max(1, round(self.keep * len(basis))))
-        axes = generalised_eigenvectors(
-            between_error(by_person), within_error(by_person), count, self.shrink
-        )  # E45
+        between, within = between_error(by_person), within_error(by_person)
+        axes = generalised_eigenvectors(between, within, count, self.shrink)  # E45
         return {"axes": axes.astype(np.float32) @ basis}

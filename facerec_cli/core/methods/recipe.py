@@ -52,6 +52,7 @@ class Recipe:
 
     @property
     def uses_network(self) -> bool:
+        """Say whether the features are embeddings. If so, the recipe cannot do without them."""
         return self.features.uses_network
 
     needs_network = uses_network
@@ -62,7 +63,7 @@ class Recipe:
         stages = [type(stage) for stage in self.stages]
         return stages == [Embedding, MeanCosine]
 
-    is_incremental = is_plain_cosine
+    is_incremental = is_plain_cosine  # any other recipe is calibrated on the whole gallery
 
     @property
     def scores_people_apart(self) -> bool:

@@ -26,8 +26,10 @@ FOLDS = 4
 # How often the people are dealt into folds. Among several populations a small one weighs as much as
 # any other but gives few pairs each time, so three deals would leave the slopes to chance.
 SHUFFLES, SHUFFLES_OF_SEVERAL = 3, 12
-FITTED_NATS = 7.5  # where in the tail the curve is pinned: one person in a gallery of 20, at 1%
-TRAIT_NATS = 5.5  # slopes are fitted where trials are many: further out, one pair would set them
+# The normal curve is made to match the impostors' tail at this rarity, which is that of the
+# threshold for 1% in a gallery of 20.
+FITTED_NATS = 7.5
+TRAIT_NATS = 5.5  # the traits' slopes are fitted at this rarity; further out, pairs are too few
 # Deviations added to a profile from a user's data. A single population's tail is heavier than its
 # pairs show, and there are no harder populations in the fit to make up for that.
 USER_MARGIN = 0.4
@@ -64,14 +66,14 @@ def fit_profile(
     if len(people) >= PEOPLE_FOR_TRAITS:
         slopes = _quantile_slopes(terms, cosines / deviation, weights) * deviation
     explained = terms @ slopes
-    pinned = float(deviations_of(np.array(FITTED_NATS))) * deviation
+    tail_offset = float(deviations_of(np.array(FITTED_NATS))) * deviation
     level = np.quantile(
         cosines - explained, 1 - math.exp(-FITTED_NATS), weights=weights, method="inverted_cdf"
     )
     # A few pairs may miss the tail. So the curve lies no lower than the mean of all pairs puts it,
     # and two standard errors are added.
-    margin = max(2 * pinned / math.sqrt(math.comb(len(people), 2)), least_margin * deviation)
-    mean = float(max(level - pinned, usual - weights @ explained)) + margin
+    margin = max(2 * tail_offset / math.sqrt(math.comb(len(people), 2)), least_margin * deviation)
+    mean = float(max(level - tail_offset, usual - weights @ explained)) + margin
     model = ImpostorModel(*np.round([deviation, mean, *slopes], 5).tolist())
     return replace(profile, usual_cosine=round(usual, 5), impostors=model)
 
@@ -100,16 +102,12 @@ def _fit_whitening(populations: Sequence[Population]) -> Profile:
     if len(people) < PEOPLE_PER_DIMENSION * len(average):
         return centring
     own = np.split(x, np.cumsum([len(faces) for faces, _ in people])[:-1])
-    varying = np.concatenate([faces - faces.mean(axis=0) for faces in own])
-    total, within = ((d.T * weights) @ d for d in (x - average, varying))
+    from_own_mean = np.concatenate([faces - faces.mean(axis=0) for faces in own])
+    total, within = ((d.T * weights) @ d for d in (x - average, from_own_mean))
     covariance = total / (total.trace() + 1e-12) + WITHIN * within / (within.trace() + 1e-12)
     ends = np.cumsum([sum(map(len, each.values())) for each in populations])[:-1]
-    shifts = np.array(
-        [
-            w @ d / w.sum()
-            for w, d in zip(np.split(weights, ends), np.split(x - average, ends), strict=True)
-        ]
-    )
+    by_population = zip(np.split(weights, ends), np.split(x - average, ends), strict=True)
+    shifts = np.array([shares @ offsets / shares.sum() for shares, offsets in by_population])
     covariance += BETWEEN * shifts.T @ shifts / len(shifts)
     variances, axes = np.linalg.eigh(covariance * len(average) / (1 + WITHIN))
     # With few people the variances are mostly chance, and whitening by them would do harm.
@@ -168,9 +166,10 @@ def _quantile_slopes(terms: Array, y: Array, weights: Array) -> Array:
     coefficients = np.zeros(x.shape[1])
     coefficients[0] = weights @ y + deviations_of(np.array(TRAIT_NATS))
     step = np.linalg.inv((x.T * weights) @ x + 1e-4 * np.eye(len(coefficients)))
-    pull, near = weights @ x, y > coefficients[0] - 1.5  # the rest never come near the plane
+    mean_x = weights @ x
+    near = y > coefficients[0] - 1.5  # the other pairs never rise above the fitted quantile
     x, y, weights = x[near], y[near], weights[near] * math.exp(TRAIT_NATS)
     for _ in range(100):
         above = weights * (y > x @ coefficients)
-        coefficients += 0.08 * step @ (above @ x - pull) / max(1.0, above.sum())
+        coefficients += 0.08 * step @ (above @ x - mean_x) / max(1.0, above.sum())
     return coefficients[1:]
