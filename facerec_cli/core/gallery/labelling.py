@@ -111,18 +111,21 @@ def add_user_label(labels: Labels, new: NewLabel) -> tuple[Label, list[Label]]:
 
     Returns the stored label and those that it replaced. `CLEAR` replaces all, and is not stored.
     """
-    label = new.label
-    replaced = [
-        old
-        for old in _user_labels_of(labels, label)
-        if label.verdict == CLEAR
-        or old.person == label.person
-        or IS_NOT not in (old.verdict, label.verdict)
-    ]
-    for old in replaced:
+    label, earlier = new.label, _user_labels_of(labels, new.label)
+
+    def is_replaced(old: Label) -> bool:
+        if label.verdict == CLEAR:
+            return True
+        if old.person != label.person:
+            return IS_NOT not in (old.verdict, label.verdict)
+        # Each copy of a photo keeps its own label, or `enroll` would take it for new every time.
+        is_on_a_copy = old.path and label.path not in ("", old.path) and not old.has_lost_its_file()
+        return not (old.verdict == label.verdict == IS and is_on_a_copy)
+
+    for old in (replaced := list(filter(is_replaced, earlier))):
         labels.drop(old)
     if label.verdict != CLEAR:
-        was_forced = any(old.forced and old.person == label.person for old in replaced)
+        was_forced = any(old.forced and old.person == label.person for old in earlier)
         label = labels.add(new._replace(label=label._replace(forced=label.forced or was_forced)))
     return label, replaced
 

@@ -105,19 +105,21 @@ def best_convention(
     portraits = list(chain.from_iterable(faces))
     people = np.repeat(np.arange(len(faces)), list(map(len, faces)))
 
-    def merit(convention: Convention) -> float:
+    def separation_with(convention: Convention) -> float:
         return separation(embed(network, convention, portraits), people)
 
     scales = ["0..255"] if network.takes_bytes else [*SCALES, PER_IMAGE]
     tried = [given] if given else [Convention("rgb", scale) for scale in scales]
-    merits = list(workers.progress(workers.map(merit, tried), "Trying the network", len(tried)))
-    if max(merits) == -np.inf:
+    separations = list(
+        workers.progress(workers.map(separation_with, tried), "Trying the network", len(tried))
+    )
+    if max(separations) == -np.inf:
         raise UnsuitableError(network.file, "it gives the same numbers, or NaN, for every face")
-    best = tried[int(np.argmax(merits))]
+    best = tried[int(np.argmax(separations))]
     swapped = best._replace(order="bgr")
     has_colour = any(each.ndim == 3 and np.ptp(each, axis=2).any() for each in portraits)
     order_matters = has_colour and not network.is_grey and not given
-    return swapped if order_matters and merit(swapped) > max(merits) else best
+    return swapped if order_matters and separation_with(swapped) > max(separations) else best
 
 
 def separation(embeddings: Array, people: Array) -> float:

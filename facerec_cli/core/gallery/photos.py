@@ -1,24 +1,36 @@
 """Read gallery photos, and turn each into labels with their faces. `evaluate` does this too."""
 
 import hashlib
+import json
 import os
+import zlib
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import batched, chain
+from typing import Any
 
 import numpy as np
 
 from ..arrays import Array
 from ..errors import NotFoundError, UnreadableError, VideoError, counted
+from ..files import digest
+from ..inputs.decoders import open_pages
 from ..inputs.images import Box, Picture
 from ..inputs.sources import Source
 from ..parallel.threads import Workers
 from ..storage.faces import WHOLE, as_stored, by_number
 from ..storage.labels import FacesByNumber, Label, NewLabel
 from ..vision.alignment import Alignment, CropGeometry
-from ..vision.extractor import MOST_AT_ONCE, ExtractedPhoto, Extraction, FaceExtractor, detect
+from ..vision.extractor import (
+    MOST_AT_ONCE,
+    ExtractedPhoto,
+    Extraction,
+    FaceExtractor,
+    detect,
+    identify_picture,
+)
 from ..vision.origins import Origin
 from ..vision.sample import Detections, FaceSample, embeddings_of
 from .request import Entry
@@ -52,6 +64,7 @@ class PhotoReader:
         self._reading = extractor if embeds_for_search and extractor.embedder else detector_only
         self._pages: dict[str, list[Detections]] = {}
         self._labels: dict[tuple[str, str], list[NewLabel]] = {}
+        self._old_group_log = cache(_read_old_group_log)
         self.errors: dict[str, str] = {}
 
     def read(self, entries: Iterable[Entry]) -> None:
@@ -98,6 +111,9 @@ class PhotoReader:
         except UnreadableError as error:
             self.errors[path] = str(error)
             return
+        log = self._old_group_log(os.path.dirname(os.path.dirname(os.path.abspath(path))))
+        if log and (origin := _origin_in_old_group_log(photo.source, log)):
+            pages = [pages[0]._replace(cropped_from=origin).with_origins()]
         self._pages[path] = [
             page._replace(faces=page.faces.map(lambda f: replace(as_stored(f), embedding=None)))
             for page in pages
@@ -153,6 +169,27 @@ def _embedding_of(extractor: FaceExtractor, face: FaceSample) -> tuple[Array | N
     """Embed a face on a worker, and return only its embedding and its view key."""
     embedded = extractor.embed(replace(face))  # a copy, so that the decoded pixels are not kept
     return embedded.embedding, embedded.view_key
+
+
+def _read_old_group_log(folder: str) -> dict[int, Any]:
+    """Read what release 0.2's `group` logged in a folder, by each crop's checksum."""
+    rows = {}
+    with suppress(OSError), open(os.path.join(folder, "groups.jsonl"), "rb") as log:
+        for line in log:
+            with suppress(ValueError, TypeError, KeyError):  # A kill may have cut the line off.
+                if "face" not in (row := json.loads(line)):
+                    rows[row["crc32"]] = row
+    return rows
+
+
+def _origin_in_old_group_log(crop: Source, log: dict[int, Any]) -> Origin | None:
+    """Find the face that a crop from release 0.2 shows, if its photo is unchanged and in place."""
+    with suppress(UnreadableError, LookupError, TypeError):
+        row = log[zlib.crc32(crop.read())]
+        if (file_hash := digest(row["photo"])) and file_hash.hex() == row["sha256"]:
+            picture = Picture(open_pages(Source(row["photo"]).read())[row["page"] - 1])
+            return Origin(identify_picture(picture, file_hash, row["page"]), tuple(row["box"]))
+    return None
 
 
 def pick_face[T](faces: Sequence[T], number: int, path: str) -> T:

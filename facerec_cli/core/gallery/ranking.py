@@ -1,4 +1,4 @@
-"""The one rule that ranks labels: the user's latest word, then a tag, then a folder."""
+"""The one rule that ranks labels: the user's latest, then a tag's, then a folder's."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -24,16 +24,16 @@ SOURCES = (FOLDER, TAG, USER)  # from the weakest
 
 
 class Ruling(NamedTuple):
-    """What all the labels of one face come to."""
+    """The outcome of ranking all the labels of one face."""
 
     person: str | None = None  # who it is
-    source: str = USER  # who says so: "user" or "tag". Sorting into folders is the user's word too
-    ignored: bool = False  # it is nobody to be named
+    source: str = USER  # who says so: "tag", or "user", which includes the user's folders
+    ignored: bool = False  # the face must never get a name
     excluded: frozenset[str] = frozenset()  # who it is not
 
 
 def strength(label: Label) -> tuple[int, int]:
-    """Order labels from the weakest. Two tags, or two folders, are equally strong."""
+    """Return a sort key that puts the weakest label first. Two tags, or two folders, tie."""
     return SOURCES.index(label.source), label.id if label.source == USER else 0
 
 
@@ -55,7 +55,7 @@ def allows(labels: Iterable[Label], person: int) -> bool:
 
 
 class LabelLookup:
-    """Finds the labels of any face, by the hash of its picture. It keeps no hold on the model."""
+    """Finds the labels of any face, by the hash of its picture. It keeps no model file open."""
 
     def __init__(self, store: ModelStore | None = None) -> None:
         self._rows = defaultdict[bytes, list[tuple[int, int, str, str, bytes]]](list)
@@ -78,17 +78,17 @@ class LabelLookup:
         return iter(self._rows)
 
     def of_faces(self, faces: Iterable[FaceSample]) -> Ruling | None:
-        """Rule on one face, or on several sightings of it. Returns None if none has a label."""
+        """Rank the labels of one face, seen once or in several frames. None means it has none."""
         origins = (face.origin for face in faces if face.origin)
         return self._rule([x for each in origins for x in self._assign(each.picture, [each])[1][0]])
 
     def of_page(self, page: Extracted) -> tuple[list[Ruling | None], list[tuple[Origin, Ruling]]]:
-        """Rule on each face of a page, and list the named faces that the detector did not find."""
-        count = len(page.faces)
-        if not (page.detections and self._rows):
+        """Rank the labels of each face of a page. Also list named faces that were not detected."""
+        count, found = len(page.faces), page.detections
+        if not found or not (found.cropped_from or found.picture in self):
             return [None] * count, []
         origins = [face.origin for face in page.faces]
-        origins, labels_of = self._assign(page.detections.picture, origins)
+        origins, labels_of = self._assign(found.picture, origins)
         rulings = [self._rule(labels_of[position]) for position in range(len(origins))]
         undetected = zip(origins[count:], rulings[count:], strict=True)
         return rulings[:count], [(o, r) for o, r in undetected if o and r and r.person]

@@ -42,18 +42,21 @@ class LabelSet(Protocol):
 
 
 class Choice(NamedTuple):
-    """The face that a label gives. With no face and no reason, another label gives that face."""
+    """The face that a label adds to the gallery, or else the reason why it is skipped.
+
+    Both are None if another label, as on a copy of the photo, already adds the same face.
+    """
 
     face: FaceSample | None = None
     skipped: str | None = None
     is_certain: bool = False  # it was pointed at or recognised, and is not merely the subject
 
 
-class Match(NamedTuple):
-    """The faces of a photo that no label gives to someone else, and which of them is the person."""
+class PhotoMatch(NamedTuple):
+    """One labelled photo of a person, and which of its faces they were recognised as, if any."""
 
     label: Label
-    free: FacesByNumber
+    free: FacesByNumber  # the faces that no label gives to someone else
     number: int | None
 
 
@@ -78,33 +81,37 @@ class Selector:
 
     def __init__(self, labels: LabelSet, extractor: FaceExtractor, recheck: bool = True) -> None:
         self._labels, self._extractor, self._recheck = labels, extractor, recheck
-        self._matches_of_rival = cache(self._matches)
+        self._matches_of_other = cache(self._matches)
 
     def choose(self, person: int) -> list[tuple[Label, Choice]]:
         """Make a choice for each label that says that a face is this person."""
         labels = [label for label in self._labels.of_person(person) if label.verdict == IS]
-        choices = {match.label.id: self._choice(match) for match in self._matches(person)}
-        leaders = deduplicate(labels)
+        choices = {match.label.id: self._settle(match) for match in self._matches(person)}
+        representatives = deduplicate(labels)
         return [
-            (label, choices.get(label.id) or Choice(skipped=choices[leaders[label.id].id].skipped))
+            (
+                label,
+                choices.get(label.id)
+                or Choice(skipped=choices[representatives[label.id].id].skipped),
+            )
             for label in labels
         ]
 
-    def _choice(self, match: Match) -> Choice:
+    def _settle(self, match: PhotoMatch) -> Choice:
         """Settle on the face for one label, or give the reason for skipping it, such as blur."""
         label, free, number = match
         is_certain = number is not None
         if number is None and free:
-            number = self._fall_back(match)
+            number = self._guess_face(match)
         if number is None:
-            return Choice(skipped=self._explain(match))
+            return Choice(skipped=self._reason_for_skipping(match))
         face = free[number]
         is_known_sharp = not self._recheck and face.stored_id == label.face
         if label.forced or is_known_sharp or not is_too_blurred(face, self._extractor.alignment):
             return Choice(face, is_certain=is_certain)
         return Choice(skipped=BLURRED)
 
-    def _matches(self, person: int) -> list[Match]:
+    def _matches(self, person: int) -> list[PhotoMatch]:
         """Find the person in each of their photos, by a label or else by their other photos."""
         own = [label for label in self._labels.of_person(person) if label.verdict == IS]
         labels = sorted(set(deduplicate(own).values()), key=lambda each: (each.file_hash, each.id))
@@ -122,17 +129,21 @@ class Selector:
         with_faces = {label: faces for label, faces in free.items() if faces}
         if (profile := self._extractor.profile) and len(numbers) < len(with_faces):
             numbers = find_recurring_faces(with_faces, numbers.keys(), profile)
-        return [Match(label, free[label.id], numbers.get(label.id)) for label in labels]
+        return [PhotoMatch(label, free[label.id], numbers.get(label.id)) for label in labels]
 
-    def _fall_back(self, match: Match) -> int | None:
+    def _guess_face(self, match: PhotoMatch) -> int | None:
         """Take the subject of a photo, or else the only face that no other person claims."""
         label, unclaimed = match.label, dict(match.free)
         others = self._labels.in_picture(label.picture_key)
         rivals = {each.person for each in others if not each.pointed} - {label.person}
-        for rival, free, number in (m for each in rivals for m in self._matches_of_rival(each)):
+        for rival, free, number in (m for each in rivals for m in self._matches_of_other(each)):
             if rival.picture_key != label.picture_key:
                 continue
-            if number is None and rival.has_subject and _seniority(rival) >= _seniority(label):
+            if (
+                number is None
+                and rival.has_subject
+                and _claim_priority(rival) >= _claim_priority(label)
+            ):
                 number = MAIN
             if number is not None and (taken := free.get(number)):
                 unclaimed = {n: f for n, f in unclaimed.items() if not is_same_face(f, taken)}
@@ -140,7 +151,7 @@ class Selector:
             return MAIN if MAIN in unclaimed else None
         return next(iter(unclaimed)) if len(unclaimed) == 1 else None
 
-    def _explain(self, match: Match) -> str:
+    def _reason_for_skipping(self, match: PhotoMatch) -> str:
         """Say why a label gives no face."""
         label, faces = match.label, self._labels.faces([match.label])[match.label.picture]
         if label.skipped and not any(map(label.needs, faces.values())):
@@ -154,26 +165,27 @@ class Selector:
 
 
 def deduplicate(labels: Sequence[Label]) -> dict[int, Label]:
-    """Map the id of each of one person's labels to the label that speaks for its face.
+    """Map the id of each of one person's labels to the one that is used for its face.
 
     Copies of a photo count once. A label that points at a face outranks one on the whole photo.
     """
     by_picture: dict[bytes, list[Label]] = {}
-    leaders = {}
+    representatives = {}
     for label in sorted(labels, key=lambda x: (x.pointed, strength(x), x.file_hash), reverse=True):
         earlier = by_picture.setdefault(label.picture_key, [])
         same = (each for each in earlier if not label.pointed or each.is_about(label.origin))
-        leaders[label.id] = next(same, label)
-        if leaders[label.id] is label:
+        representatives[label.id] = next(same, label)
+        if representatives[label.id] is label:
             earlier.append(label)
-    return leaders
+    return representatives
 
 
 def is_same_face(a: FaceSample, b: FaceSample) -> bool:
+    """Tell whether two samples are of one face in one picture, or in copies of that picture."""
     return bool(a.origin and b.origin and a.origin.is_same_face(b.origin))
 
 
-def _seniority(label: Label) -> float:
+def _claim_priority(label: Label) -> float:
     """Rank the claims to a photo's subject: the first person whom the user named keeps it."""
     return 1 / label.id if label.source == USER else 0
 
@@ -212,6 +224,7 @@ def find_recurring_faces(
 
 
 def is_too_blurred(face: FaceSample, alignment: Alignment) -> bool:
+    """Tell whether a face is too blurred to enroll. Tiny faces pass, since none is ever sharp."""
     if alignment.resolution(face) < TINY:
         return False
     return sharpness(grey_views([face], alignment, PORTRAIT)[0]) < LEAST_SHARPNESS

@@ -118,13 +118,14 @@ def locate_tags(tags: Tags, face_boxes: Sequence[Box], size: Size) -> list[Locat
 
 
 def _skip(region: Region, reason: str) -> LocatedTag:
+    """Mark a tag as one that cannot be trusted."""
     return LocatedTag(region.name, region.box or (0, 0, 0, 0), skipped=f"{reason}; tag it again")
 
 
 def _locate(
     regions: Sequence[Region], applied_to: Size | None, turn: Turn, faces: Sequence[Box], size: Size
 ) -> list[LocatedTag]:
-    """Locate regions that were drawn in one image. All boxes here are in shares."""
+    """Locate regions that were drawn in one image. Boxes are in fractions of its sides."""
     stored = Size(size.width, size.height) if turn.transpose else size
     is_resized = False
     if applied_to:
@@ -186,6 +187,7 @@ def _face_in(region: Box, faces: Sequence[Box], smallest: float) -> int | None:
 
 
 def _touches(region: Box, face: Box) -> bool:
+    """Tell whether a region overlaps a face enough that it may have been meant for it."""
     return _holds_centre(region, face) or _holds_centre(face, region) or overlap(region, face) > 0.2
 
 

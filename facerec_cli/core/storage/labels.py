@@ -214,8 +214,8 @@ class Labels:
         file_hash = picture.file_hash or picture.pixel_hash  # a video's frame has only the second
         sql = "SELECT id, record FROM pictures WHERE file_hash = ?"
         for row, record in self._database.run(sql, file_hash):
-            stored = decode_picture(record, file_hash).picture
-            if stored.page == picture.page:
+            stored, _, cropped_from = decode_picture(record, file_hash)
+            if (stored.page, bool(cropped_from)) == (picture.page, bool(new.cropped_from)):
                 if picture.pixel_hash and stored != picture:
                     self.set_picture_id(row, picture, new.cropped_from)
                 return row

@@ -3,6 +3,8 @@
 import os
 import shutil
 
+from PIL import Image
+
 from facerec_cli import core
 from tests.helpers import GALLERY, make_gallery
 
@@ -12,9 +14,16 @@ def test_a_camera_may_overwrite_its_snapshot(plain, tmp_path):
     for name, photo in [("Ada", "s5/1.png"), ("Bob", "s6/1.png"), ("Ada", "s5/2.png")]:
         shutil.copy(GALLERY / photo, snapshot)
         plain("enroll", "--person", name, snapshot, "-m", model)
-    assert plain.people(model) == {"Ada": 2, "Bob": 1}
+    assert core.people(model) == {"Ada": 2, "Bob": 1}
     with core.Search(model) as search:
         assert len(search.enrolled_faces("Ada")) == 2
+
+
+def test_a_photo_replaced_by_one_with_no_face_is_reported_once(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    core.enroll(make_gallery(tmp_path / "g", ["s5"], photos=2), "m")
+    Image.new("L", (800, 600)).save("g/s5/2.png")
+    assert core.enroll("g", "m").skipped == {os.path.join("g", "s5", "2.png"): "no face found"}
 
 
 def test_nobody_on_an_unmounted_disk_is_dropped(plain, tmp_path, monkeypatch):
@@ -35,7 +44,7 @@ def test_nobody_on_an_unmounted_disk_is_dropped(plain, tmp_path, monkeypatch):
         (emptied / "1.png").unlink()
     summary = plain("enroll", gallery, "-m", model, "--prune").stdout
     assert "3 photos out of reach" in summary and "1 pruned" in summary
-    assert plain.people(model) == {"s5": 3, "s6": 1, "s10": 1, "s11": 1, "s12": 1, "s16": 1}
+    assert core.people(model) == {"s5": 3, "s6": 1, "s10": 1, "s11": 1, "s12": 1, "s16": 1}
 
 
 def test_a_gallery_may_move_or_be_reached_through_a_link(tmp_path):

@@ -28,6 +28,17 @@ def test_images_from_memory_are_enrolled_from_several_threads(tmp_path):
         core.enroll(np.zeros((9, 9), np.uint8), tmp_path / "m")
 
 
+def test_copies_that_are_named_together_are_not_read_again(tmp_path):
+    copies = [shutil.copy(GALLERY / "s5/1.png", tmp_path / name) for name in ("a.png", "b.png")]
+    model = tmp_path / "m"
+    assert core.enroll(copies, model, person="Ada").added == 2
+    before = model.read_bytes()
+    assert core.enroll(copies, model, person="Ada").unchanged == 2
+    assert (model.read_bytes(), core.people(model)) == (before, {"Ada": 1})
+    core.enroll(copies[0], model, person="Bob")
+    assert core.people(model) == {"Bob": 1}
+
+
 def test_a_video_is_left_out_as_a_video(plain, tmp_path):
     gallery, model = make_gallery(tmp_path / "g", ["s5"], photos=1), tmp_path / "m"
     clip = write_video(gallery / "s5/clip.mp4", [scene((64, 48))] * 3)
@@ -52,12 +63,12 @@ def test_folders_of_events_are_not_people(full, albums, tmp_path):
     for name, album in zip(("Ada 1985", "Bob"), albums.values(), strict=False):
         shutil.copytree(album[0].parent, gallery / name)
     assert full("enroll", gallery, "-m", model).stdout.count("`facerec group`") == 8
-    assert set(full.people(model)) == {"Ada 1985", "Bob"}
+    assert set(core.people(model)) == {"Ada 1985", "Bob"}
 
 
 def test_tags_enroll_everyone_in_a_photo_in_any_orientation(full, shared, tmp_path):
     full("enroll", "--from-tags", shared / "samples/xmp", "-m", tmp_path / "m")
-    assert full.people(tmp_path / "m") == {"Marie Curie": 2, "Pierre Curie": 2}
+    assert core.people(tmp_path / "m") == {"Marie Curie": 2, "Pierre Curie": 2}
 
 
 def test_changed_and_withdrawn_tags_are_followed(full, albums, tmp_path, monkeypatch):
