@@ -20,7 +20,7 @@ def test_a_later_folder_of_a_former_name_is_a_new_person(full, tmp_path):
     later = make_gallery(tmp_path / "later", {"person-002": "s11", "person-007": "s5"})
     shutil.copy(GALLERY / "s6/4.png", later / "person-002/stray.png")
     full("enroll", later, "-m", model)
-    assert full.people(model) == {"Ada": 3, "Bob": 3, "person-001": 3, "person-002": 4}
+    assert core.people(model) == {"Ada": 3, "Bob": 3, "person-001": 3, "person-002": 4}
     probes = [PROBES / name / "8.png" for name in ("s5", "s6", "s10", "s11")]
     assert full.names(model, *probes) == ["Ada", "Bob", "person-001", "person-002"]
 
@@ -37,7 +37,7 @@ def test_swapped_and_reused_names_stay_as_they_were_set(plain, tmp_path):
     make_gallery(tmp_path / "other", {"D": "s16"})
     summary = plain("enroll", gallery, tmp_path / "other", "-m", model).stdout
     assert "C was removed" in summary and "D was removed" in summary
-    assert plain.people(model) == {"A": 3, "B": 3, "C": 1, "D": 3}
+    assert core.people(model) == {"A": 3, "B": 3, "C": 1, "D": 3}
     photos = [GALLERY / name / "1.png" for name in ("s6", "s5", "s12", "s16")]
     assert plain.names(model, *photos, "--closed-set") == ["A", "B", "C", "D"]
 
@@ -48,7 +48,7 @@ def test_another_photo_of_a_removed_person_brings_their_folder_back(full, tmp_pa
     full("remove", "s6", "-m", model)
     full("enroll", "--person", "s6", PROBES / "s6/8.png", "-m", model)
     full("enroll", gallery, "-m", model)
-    assert full.people(model) == {"s5": 3, "s6": 4}
+    assert core.people(model) == {"s5": 3, "s6": 4}
 
 
 def test_a_folder_may_take_a_removed_name_though_the_two_shared_a_photo(tmp_path):
@@ -69,4 +69,4 @@ def test_a_folder_that_changes_only_its_case_is_one_person(plain, tmp_path):
     (gallery / "ada").rename(gallery / "Ada")
     (gallery / "ada").symlink_to("Ada")  # the old paths still open, as where case is ignored
     plain("enroll", gallery, "-m", model)
-    assert plain.people(model) == {"Ada": 4, "Bob": 3}
+    assert core.people(model) == {"Ada": 4, "Bob": 3}

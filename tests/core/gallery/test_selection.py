@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageFilter
 
+from facerec_cli import core
 from tests.helpers import GALLERY, PROBES, STRANGERS, make_gallery, scene
 
 
@@ -33,7 +34,7 @@ def test_of_several_faces_the_one_that_matches_is_taken(full, couple, tmp_path):
 
     shutil.copy(right[1], tmp_path / "g/Ada")
     summary = full("enroll", tmp_path / "g", "-m", tmp_path / "m").stdout
-    assert full.people(tmp_path / "m") == {"Ada": 2, "Bob": 1} and "misfiled" not in summary
+    assert core.people(tmp_path / "m") == {"Ada": 2, "Bob": 1} and "misfiled" not in summary
     assert full.names(tmp_path / "m", left[0], right[0], "--faces=main") == ["Bob", "Ada"]
 
 
@@ -63,7 +64,7 @@ def test_a_corrected_portrait_corrects_the_photos_of_a_couple(full, couple, tmp_
     (gallery / "Ada/0.png").unlink()  # the choice is made again without the photo
     shutil.copy(ada[3], gallery / "Ada/portrait.jpg")
     full("enroll", gallery, "-m", model)
-    assert full.people(model) == {"Ada": 4}
+    assert core.people(model) == {"Ada": 4}
     assert full.names(model, ada[4], bob[4], "--faces=main") == ["Ada", None]
 
     def spare_faces():
@@ -76,7 +77,7 @@ def test_a_corrected_portrait_corrects_the_photos_of_a_couple(full, couple, tmp_
     full("remove", "Bob", "-m", model)
     erased = set(before) - set(spare_faces())
     assert len(erased) == 3 and not any(piece in model.read_bytes() for piece in erased)
-    assert full.people(model) == {"Ada": 4}
+    assert core.people(model) == {"Ada": 4}
 
 
 def test_force_makes_a_photo_count(full, photo_model, albums, subject, tmp_path):
@@ -121,7 +122,7 @@ def test_unusable_photos_are_skipped_with_the_reason(full, gallery, subject, tmp
         assert "blurred.png: the face is too blurred" in done.stdout
         assert "wall.png: no face found" in done.stdout
         assert "empty.jpg: the file is empty" in done.stderr
-    assert full.people(tmp_path / "m")[name] == 3
+    assert core.people(tmp_path / "m")[name] == 3
 
 
 def test_a_gallery_with_no_face_makes_no_model(plain, tmp_path):

@@ -11,7 +11,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from facerec_cli import core
+from facerec_cli.core.vision.extractor import FaceExtractor
 from tests.helpers import GALLERY, PROBES, make_gallery
+
+DETECTED = {}
 
 
 @pytest.fixture
@@ -20,8 +23,21 @@ def gallery(tmp_path):
 
 
 @pytest.fixture
-def model(plain, gallery, tmp_path):
-    plain("enroll", gallery, "-m", tmp_path / "m", "--method", "lda")
+def detect_once(monkeypatch):
+    """Within this process, each picture is searched for faces only once."""
+    detect = FaceExtractor.detect
+
+    def cached(extractor, picture, *options):
+        key = extractor.identity, picture.pixel_hash, options
+        return DETECTED.get(key) or DETECTED.setdefault(key, detect(extractor, picture, *options))
+
+    monkeypatch.setattr(FaceExtractor, "detect", cached)
+
+
+@pytest.fixture
+def model(detect_once, gallery, tmp_path, monkeypatch):
+    monkeypatch.setattr("facerec_cli.core.vision.weights.loaded", {})
+    core.enroll(gallery, tmp_path / "m", ["lda"])
     return tmp_path / "m"
 
 
@@ -63,9 +79,9 @@ def test_missing_photos_stay_until_pruned_from_their_own_gallery(plain, gallery,
     assert "3 photos missing" in plain("enroll", gallery, "-m", model).stdout
     assert "unmounted" in plain.refuses("enroll", gallery, other, "-m", model, "--prune")
     assert "no such" in plain.refuses("enroll", tmp_path / "absent", "-m", model, "--prune")
-    assert len(plain.people(model)) == 5
+    assert len(core.people(model)) == 5
     assert "3 pruned" in plain("enroll", gallery, "-m", model, "--prune").stdout
-    assert set(plain.people(model)) == {"s6", "s10", "s11", "s12"}
+    assert set(core.people(model)) == {"s6", "s10", "s11", "s12"}
 
 
 def test_a_dry_run_writes_nothing(plain, gallery, model, tmp_path):
@@ -80,21 +96,21 @@ def test_a_new_name_outlasts_the_folder(plain, gallery, model):
     plain("rename", "s5", "Ada", "-m", model)
     make_gallery(gallery, ["s5"], photos=4)
     plain("enroll", gallery, "-m", model)
-    assert plain.people(model) == {"Ada": 4, "s6": 3, "s10": 3, "s11": 3}
+    assert core.people(model) == {"Ada": 4, "s6": 3, "s10": 3, "s11": 3}
     assert "--merge" in plain.refuses("rename", "s6", "Ada", "-m", model)
     plain("rename", "s6", "Ada", "-m", model, "--merge")
     plain("enroll", gallery, "-m", model)
-    assert plain.people(model) == {"Ada": 7, "s10": 3, "s11": 3}
+    assert core.people(model) == {"Ada": 7, "s10": 3, "s11": 3}
 
 
 def test_a_removed_person_comes_back_only_by_name(plain, gallery, model):
     assert "'nobody' is not in" in plain.refuses("remove", "s5", "nobody", "-m", model)
     plain("remove", "s5", "-m", model)
     assert "s5 was removed" in plain("enroll", gallery, "-m", model).stdout
-    assert "s5" not in plain.people(model)
+    assert "s5" not in core.people(model)
     plain("enroll", "--person", "s5", gallery / "s5/1.png", "-m", model)
     plain("enroll", gallery, "-m", model)
-    assert plain.people(model)["s5"] == 3
+    assert core.people(model)["s5"] == 3
 
 
 def test_remove_leaves_no_byte(plain, gallery, model):
@@ -136,7 +152,7 @@ STEPS = st.tuples(
 
 @settings(max_examples=25)
 @given(st.lists(STEPS, min_size=4, max_size=9))
-def test_any_history_answers_like_a_fresh_enrolment(steps):
+def test_any_history_answers_like_a_fresh_enrolment(detect_once, steps):
     with tempfile.TemporaryDirectory() as folder:
         lived, fresh, owner = Path(folder, "lived"), Path(folder, "fresh"), {}
         for action, name, other, photos in steps:

@@ -37,6 +37,11 @@ def answers(model):
     return [list(core.identify(probes, model, method, top=9)) for method in ("auto", "lrc", "pca")]
 
 
+@pytest.fixture(scope="module")
+def right_answers(small):
+    return answers(small)
+
+
 def execute(path, sql):
     with closing(sqlite3.connect(path)) as connection:
         connection.executescript(sql)
@@ -130,7 +135,9 @@ def test_a_model_works_alone_in_a_read_only_folder(plain, tmp_path):
 
 @settings(max_examples=150)
 @given(st.randoms(), st.sampled_from([1, 4, 64, 4096]), st.booleans())
-def test_any_damage_gives_an_error_or_the_right_answers(small, rng, length, in_the_tables):
+def test_any_damage_gives_an_error_or_the_right_answers(
+    small, right_answers, rng, length, in_the_tables
+):
     content = bytearray(small.read_bytes())
     # Most bytes are in arrays, so half the blows aim at what the first pages hold.
     used = [n for n in range(14 * 4096) if content[n]]
@@ -142,10 +149,10 @@ def test_any_damage_gives_an_error_or_the_right_answers(small, rng, length, in_t
     except core.FacerecError as error:
         assert "damaged" in str(error)
     else:
-        assert found == answers(small)
+        assert found == right_answers
 
 
-def test_kills_lose_nothing(plain, small, tmp_path):
+def test_kills_lose_nothing(plain, small, right_answers, tmp_path):
     rng, more = random.Random(0), make_gallery(tmp_path / "more", ["s12", "s16"], photos=2)
     model, journal = tmp_path / "m", tmp_path / "m-journal"
     commands = [("enroll", more), ("remove", "s5"), ("rename", "s5", "s6", "--merge")]
@@ -165,7 +172,7 @@ def test_kills_lose_nothing(plain, small, tmp_path):
             time.sleep(rng.random() ** 2 * (0.03 if number % 4 else duration))
             process.kill()
         inside_the_write += journal.exists()
-        assert answers(model) in (answers(small), new)
+        assert answers(model) in (right_answers, new)
         journal.unlink(missing_ok=True)  # an empty one, which SQLite ignores
     print(f"{inside_the_write} of {KILLS} kills fell inside the write")
     assert inside_the_write
@@ -233,4 +240,4 @@ def test_enrolments_at_once_all_land(plain, small, tmp_path, exists):
     while exists and any(process.poll() is None for process in processes):
         assert next(core.identify([GALLERY / "s5/1.png"], model, closed_set=True)).person == "s5"
     assert [(p.communicate()[1], p.returncode)[1] for p in processes] == [0, 0, 0]
-    assert plain.people(model).keys() >= set(names)
+    assert core.people(model).keys() >= set(names)

@@ -51,7 +51,7 @@ def test_format_1_is_searched_as_it_is_and_migrated_by_a_write(request, tmp_path
     check(3)
     assert run("identify", probes[0], "-m", model, "--method=lrc", "--closed-set").stderr == ""
     run("enroll", gallery, "-m", model)
-    assert set(run.people(model)) == {*PEOPLE, "s16"}
+    assert set(core.people(model)) == {*PEOPLE, "s16"}
 
 
 def test_format_1_answers_alike_before_and_after_a_change_of_alignment(with_weights, tmp_path):
@@ -68,7 +68,7 @@ def test_format_1_answers_alike_before_and_after_a_change_of_alignment(with_weig
 def test_a_former_name_of_format_1_does_not_go_to_a_stranger(full, tmp_path):
     model = shutil.copy(ROOT / "tests/formats/1-crops-weights.facerec", tmp_path / "m")
     full("enroll", make_gallery(tmp_path / "g", {"s6": "s16"}), "-m", model)
-    assert full.people(model) == PEOPLE | {"s6": 3}
+    assert core.people(model) == PEOPLE | {"s6": 3}
 
 
 def test_kills_during_a_migration_lose_nothing(plain, tmp_path):
@@ -145,11 +145,11 @@ def test_format_2_is_searched_as_it_is_and_migrated_whole(request, tmp_path, mon
 
 def test_format_2_keeps_a_users_network(full, tmp_path):
     model = shutil.copy(ROOT / "tests/formats/2-photos-network.facerec", tmp_path / "m")
-    people = full.people(model)
+    people = core.people(model)
     network = networks.projection(tmp_path / "moved.onnx", [1, 3, 112, 96])
     full("enroll", "-m", model, "--network", network)
     (info,) = full.records("info", "-m", model)
-    assert (info["format"], info["input"], full.people(model)) == (3, "bgr,0..1", people)
+    assert (info["format"], info["input"], core.people(model)) == (3, "bgr,0..1", people)
 
 
 def test_enroll_without_a_gallery_migrates(plain, tmp_path):
