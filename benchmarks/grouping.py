@@ -25,8 +25,8 @@ from .make_protocols import write_protocols
 from .timing import ENVIRONMENT, SHARED, header, row
 
 DATA = SHARED / "data"
-LIBRARIES = (("albums", 17, 3), ("fgnet", 20, 3), ("fgnet", 20, 1), ("rmfd", 50, 3))
-SEEDS = range(4)
+# The people, how many are enrolled, from how many photos each, and the number of seeds.
+LIBRARIES = (("fgnet", 20, 3, 4), ("rmfd", 50, 3, 4), ("fgnet", 20, 1, 1), ("albums", 17, 3, 1))
 MOST_SPLITS = 10  # of each protocol
 
 
@@ -36,9 +36,9 @@ def cell(percentages):
 
 def libraries(scratch):
     header("people", "enrolled", "photos each", "seed", "`--alone`", "together")
-    for people, enrolled, photos in LIBRARIES:
+    for people, enrolled, photos, seeds in LIBRARIES:
         scores = []
-        for seed in SEEDS:
+        for seed in range(seeds):
             out = scratch / f"{people}-{photos}-{seed}"
             write_library(out, DATA / people, enrolled, photos, seed)
             core.enroll(out / "gallery", out / "model")
@@ -48,7 +48,8 @@ def libraries(scratch):
             )
             scores.append([score_answers(out, map(core.Record.to_dict, run)) for run in runs])
             row(people, enrolled, photos, seed, *map(cell, scores[-1]))
-        row(people, enrolled, photos, "mean", *map(cell, np.mean(scores, axis=0)))
+        if seeds > 1:
+            row(people, enrolled, photos, "mean", *map(cell, np.mean(scores, axis=0)))
 
 
 class FacesOnly(Extraction):

@@ -11,6 +11,8 @@ Cosines are given in standard deviations of the network's impostor scores (`Prof
 import heapq
 import math
 from collections.abc import Iterable, Iterator
+from copy import copy
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -61,18 +63,80 @@ class Groups(NamedTuple):
         return moved
 
 
+class GroupedFaces:
+    """The faces of a collection in numbered groups, with the size and the sum of each group.
+
+    `groups` gives the group of each face. Sizes and sums leave out copies.
+    """
+
+    def __init__(self, faces: Centroids, pictures: Array, groups: Groups) -> None:
+        self.faces, self.originals, self.ties = faces, groups.originals, groups.ties
+        self.pictures = np.unique(pictures, return_inverse=True)[1]
+        leaders, self.groups = np.unique(groups.leaders, return_inverse=True)
+        self.is_original = self.originals == np.arange(len(pictures))
+        # A picture that is in two files has each of its faces twice.
+        pairs = self.pictures * len(pictures) + self.originals
+        self._is_first_in_picture = np.zeros(len(pictures), bool)
+        self._is_first_in_picture[np.unique(pairs, return_index=True)[1]] = True
+        counted = np.where(self.is_original, self.groups, -1)
+        self.sizes = np.bincount(self.groups[self.is_original], minlength=len(leaders))
+        self.sums = Centroids(*(sums_by_group(each, counted, len(leaders)) for each in faces))
+
+    @cached_property
+    def _rows_by_group(self) -> tuple[Array, Array]:
+        """Return all rows in the order of their groups, and where each group starts among them."""
+        rows = np.argsort(self.groups, kind="stable")
+        return rows, np.searchsorted(self.groups[rows], np.arange(len(self.sizes) + 1))
+
+    def members(self, group: int) -> Array:
+        """Return the rows of a group's faces, copies included."""
+        rows, starts = self._rows_by_group
+        return rows[starts[group] : starts[group + 1]]
+
+    def originals_of(self, *groups: int) -> Array:
+        """Return the rows of these groups' faces, without copies."""
+        rows = np.concatenate([self.members(group) for group in groups])
+        return rows[self.is_original[rows]]
+
+    def pictures_of(self, group: int) -> list[int]:
+        """List the pictures that a group is in, once for each of its faces there."""
+        rows = self.members(group)
+        return self.pictures[rows[self._is_first_in_picture[rows]]].tolist()
+
+    def means(self, groups: Array) -> Centroids:
+        """Return the mean face of each of these groups. Its vector is shorter than a unit."""
+        sums, sizes = self.sums.pick(groups), self.sizes[groups].astype(np.float32)
+        return Centroids(sums.vectors / sizes[:, None], *(each / sizes for each in sums[1:]))
+
+    def regrouped(self, rows: Array, new_groups: Array) -> GroupedFaces:
+        """Move faces, with their copies, into `new_groups`, which are numbered from 0.
+
+        Those come after the present groups, which keep their numbers and may become empty.
+        """
+        if not len(rows):
+            return self
+        moved, leaving = copy(self), self.faces.pick(rows)
+        vars(moved).pop("_rows_by_group", None)
+        added = (sums_by_group(each, new_groups, new_groups.max() + 1) for each in leaving)
+        moved.sums = Centroids.joined([self.sums, Centroids(*added)])
+        left, departures = np.unique(self.groups[rows], return_inverse=True)
+        for sums, values in zip(moved.sums, leaving, strict=True):
+            sums[left] -= sums_by_group(values, departures, len(left))
+        moved.sizes = np.r_[self.sizes, np.bincount(new_groups)]
+        moved.sizes[left] -= np.bincount(departures)
+        groups = self.groups.copy()
+        groups[rows] = len(self.sizes) + new_groups
+        moved.groups = groups[self.originals]
+        moved.ties = np.where(moved.sizes[moved.groups] > 1, self.ties, np.inf)
+        return moved
+
+
 def sharing_penalty(shared_pictures: int, smaller_size: float) -> float:
     """Return what it takes off two groups' similarity that they appear in the same pictures.
 
     Both limits are there for collages, which show one person several times in a picture.
     """
     return min(GREATEST_PENALTY, shared_pictures * min(PENALTY_PER_PICTURE, 1 / smaller_size))
-
-
-def similarity(ours: Array, m: int, theirs: Array, n: int) -> float:
-    """Return the similarity of two groups, given the sum and the number of the faces of each."""
-    squares = float(ours.dot(ours)) * float(theirs.dot(theirs))
-    return float(ours.dot(theirs)) / math.sqrt(m * n * math.sqrt(squares) + 1e-9)
 
 
 def agreement(ours: Array, m: int, theirs: Array, n: int, profile: Profile) -> float:
@@ -297,7 +361,8 @@ class _Clustering:
         """Measure by how much two groups pass the bar for a merge. It is negative if they fail."""
         ours, theirs, profile = self._sums[one], self._sums[other], self._profile
         m, n = len(self._members[one]), len(self._members[other])
-        margin = similarity(ours, m, theirs, n)
+        lengths = math.sqrt(float(ours.dot(ours)) * float(theirs.dot(theirs)))
+        margin = float(ours.dot(theirs)) / math.sqrt(m * n * lengths + 1e-9)
         margin -= self._handicaps.item(one) / m + self._handicaps.item(other) / n
         margin -= self._bar_by_size.item(max(m, n))
         if margin < 0:

@@ -24,8 +24,7 @@ from ..vision.extractor import MOST_AT_ONCE, FaceExtractor, choose_and_embed
 from ..vision.origins import Origin
 from ..vision.profile import Profile
 from ..vision.sample import FaceSample, embeddings_of
-from .clustering import NEW, Groups, group_faces
-from .naming import GroupedFaces
+from .clustering import NEW, GroupedFaces, Groups, group_faces
 lazy from ..search.track import FILE_INTERVAL, find_appearances
 
 MOST_FACES = 500_000  # and as many files in one run

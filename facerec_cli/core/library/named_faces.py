@@ -127,7 +127,7 @@ class Namer:
                 self._enrolled[name] = mean, profile.vectors(embeddings_of(faces))
             return self._enrolled[name][1]
 
-        return People(scorer, rounded(searcher.threshold), np.array(roster.photos), faces_of)
+        return People(scorer, rounded(searcher.threshold), faces_of)
 
     def _removed_rows(self, store: ModelStore) -> list[int]:
         """List the faces that were labelled as someone who has been removed since."""

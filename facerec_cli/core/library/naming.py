@@ -10,6 +10,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from enum import IntEnum
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -22,12 +23,11 @@ from ..vision.profile import Profile
 from .clustering import (
     LINK,
     PENALTY_PER_PICTURE,
-    Groups,
+    GroupedFaces,
     agreement,
     are_distinct,
     impostor_levels,
     sharing_penalty,
-    sums_by_group,
     tie_scores,
 )
 
@@ -60,7 +60,6 @@ class People(NamedTuple):
 
     scorer: CosineScorer
     threshold: float
-    sizes: Array  # how many faces each person has
     faces: Callable[[int], Array]  # a person's enrolled faces, as whitened unit vectors
 
     @classmethod
@@ -68,8 +67,7 @@ class People(NamedTuple):
         """Enroll people who are in no model, given the faces of each."""
         means = Centroids.joined([each.mean() for each in faces])
         scorer = CosineScorer(profile, means, means.pick(slice(0)), np.zeros(0, int))
-        sizes = np.array([len(each.lengths) for each in faces])
-        return cls(scorer, scorer.threshold(fpir), sizes, lambda person: faces[person].vectors)
+        return cls(scorer, scorer.threshold(fpir), lambda person: faces[person].vectors)
 
 
 class FaceLabels(NamedTuple):
@@ -89,19 +87,6 @@ class Verdict(NamedTuple):
     score: float  # for the candidate, in nats
     obstacle: Obstacle
     group_size: int  # without copies
-
-
-class GroupedFaces:
-    """The faces of a collection with their groups, and the sums that every naming starts from."""
-
-    def __init__(self, faces: Centroids, pictures: Array, groups: Groups) -> None:
-        self.faces, self.originals, self.ties = faces, groups.originals, groups.ties
-        self.pictures = np.unique(pictures, return_inverse=True)[1]
-        leaders, self.groups = np.unique(groups.leaders, return_inverse=True)
-        self.is_original = self.originals == np.arange(len(pictures))
-        counted = np.where(self.is_original, self.groups, -1)
-        self.sizes = np.bincount(self.groups[self.is_original], minlength=len(leaders))
-        self.sums = Centroids(*(sums_by_group(each, counted, len(leaders)) for each in faces))
 
 
 class Naming:
@@ -127,20 +112,16 @@ class Naming:
             for person in rejected:
                 self._rejected[person].append(int(grouped.originals[row]))
         self._removed = grouped.originals[list(labels.removed)].tolist()
-        self._enrolled: dict[int, Array] = {}
         self._taken = defaultdict[int, list[int]](list)  # groups, by person
         self._appearances = defaultdict[int, Counter[int]](Counter)  # by person, then by picture
         self._grown_photos: dict[int, Array] = {}  # for each person whose template has grown
 
-        self.groups, self.sizes, self._sums = grouped.groups, grouped.sizes, grouped.sums
-        self._ties = grouped.ties
         if people:
             self._scorer, self._threshold = people.scorer, people.threshold
-            self._profile = people.scorer.profile
-            self._separate(self._loose_faces())
+            self._profile, self._faces_of = people.scorer.profile, cache(people.faces)
+            self._release_loose_faces()
             self._settle_disputes()
-        self._order = np.argsort(self.groups, kind="stable")
-        self._starts = np.searchsorted(self.groups[self._order], np.arange(len(self.sizes) + 1))
+        self.groups, self.sizes = self._grouped.groups, self._grouped.sizes
         self.group_people = np.full(len(self.sizes), NOBODY)
         self.candidates = np.full(len(self.sizes), NOBODY)
         self.group_scores = np.zeros(len(self.sizes))
@@ -153,7 +134,7 @@ class Naming:
             self._match(self._credit_for_single_faces())
 
         self.people = self.group_people[self.groups]
-        self.scores = np.minimum(self.group_scores[self.groups], self._ties)
+        self.scores = np.minimum(self.group_scores[self.groups], self._grouped.ties)
         self.people[self._ignored] = NOBODY
         self.people[list(labels.named)] = list(labels.named.values())
         removed = self.groups[self._removed]
@@ -166,34 +147,39 @@ class Naming:
 
     def members(self, group: int) -> Array:
         """Return the rows of a group's faces, copies included."""
-        return self._order[self._starts[group] : self._starts[group + 1]]
+        return self._grouped.members(group)
 
     def verdict(self, row: int) -> Verdict:
         """Say what became of one face of the collection."""
-        verdict = self._group_verdict(self.groups[row], self._ties[row])
+        verdict = self._group_verdict(self.groups[row], self._grouped.ties[row])
         obstacle = Obstacle.IGNORED if self._ignored[row] else verdict.obstacle
         return verdict._replace(person=int(self.people[row]), obstacle=obstacle)
 
     def judge_newcomer(self, face: Centroids) -> Verdict:
         """Say what would become of one more face, without changing any group."""
         assert self._people
-        vector, sums = face.vectors[0].astype(np.float32), self._sums.vectors
+        vector, sums = face.vectors[0].astype(np.float32), self._grouped.sums.vectors
         lengths = np.sqrt(np.vecdot(sums, sums)) + 1e-9
         cosines, sizes = sums @ vector / lengths, np.maximum(self.sizes, 1)
         # A face that matches one stray face says little, so only real groups are considered.
         similarities = np.where(self.sizes > 1, cosines * np.sqrt(lengths / sizes), -1)
         if len(sums) and similarities.max() >= self._profile.cosine_at(LINK):
             group = int(similarities.argmax())
-            pair = Centroids.joined([face, self._means(np.array([group]))])
+            pair = Centroids.joined([face, self._grouped.means(np.array([group]))])
             level = impostor_levels(pair, self._profile).mean(keepdims=True)
             tie = tie_scores(cosines[group], level, self._profile).item()
-            stays = sizes[group] > SMALL_GROUP or cosines[group] >= self._likeness(vector).max()
+            stays = (
+                sizes[group] > SMALL_GROUP
+                or cosines[group] >= self._cosines_with_people(vector).max()
+            )
             if tie >= self._threshold and stays:
                 return self._group_verdict(group, tie)
         # As in the collection, the enrolled faces judge first, and then the grown templates.
-        first = self._score(face, self._people.scorer)
-        for scores in (first, self._score(face, self._scorer, np.ones(1)) + LEAST_CREDIT):
-            (person,), (score,), (too_close,) = self._rank(scores)
+        for scorer, size, credit in (
+            (self._people.scorer, None, 0),
+            (self._scorer, np.ones(1), LEAST_CREDIT),
+        ):
+            (person,), (score,), (too_close,) = self._rank(self._score(face, scorer, size), credit)
             if score >= self._threshold and not too_close:
                 obstacle = self._find_objection(face.vectors[0], int(person))
                 return Verdict(NOBODY if obstacle else int(person), int(person), score, obstacle, 1)
@@ -201,6 +187,7 @@ class Naming:
         return Verdict(NOBODY, int(person), float(score), obstacle, 1)
 
     def _group_verdict(self, group: int, tie: float) -> Verdict:
+        """Return the verdict on a face that has this `tie`, its score for the rest of its group."""
         return Verdict(
             int(self.group_people[group]),
             int(self.candidates[group]),
@@ -209,41 +196,24 @@ class Naming:
             int(self.sizes[group]),
         )
 
-    def _loose_faces(self) -> Array:
-        """List the faces that leave their groups, to be judged by themselves.
+    def _release_loose_faces(self) -> None:
+        """Take faces out of their groups, to be judged by themselves.
 
         Those are the faces whose tie is below the threshold, and those labelled "is not". A face
         also leaves a small group if it is nearer to an enrolled person than to the rest of the
         group. Otherwise a few of Ben's faces in his brother's group would give it Ben's name.
         """
-        grouped, sizes = self._grouped, self.sizes[self.groups]
+        grouped = self._grouped
+        sizes = grouped.sizes[grouped.groups]
         is_loose = grouped.is_original & (grouped.ties < self._threshold)
         is_contested = grouped.is_original & ~is_loose & (sizes > 1) & (sizes <= SMALL_GROUP)
         is_contested[list(self._named)] = False
         for rows in self._sift(self._vectors, np.flatnonzero(is_contested)):
             faces = self._vectors[rows]
-            to_group = np.vecdot(faces, unit(self._sums.vectors[self.groups[rows]] - faces))
-            is_loose[rows] = self._likeness(faces).max(axis=1) > to_group
+            to_group = np.vecdot(faces, unit(grouped.sums.vectors[grouped.groups[rows]] - faces))
+            is_loose[rows] = self._cosines_with_people(faces).max(axis=1) > to_group
         is_loose[[row for rows in self._rejected.values() for row in rows]] = True
-        return np.flatnonzero(is_loose)
-
-    def _separate(self, rows: Array, together: bool = False) -> None:
-        """Move faces, with their copies, into one new group or into a group each."""
-        if not len(rows):
-            return
-        count, leaving = len(self.sizes), self._grouped.faces.pick(rows)
-        arrivals = np.zeros(len(rows), int) if together else np.arange(len(rows))
-        added = (sums_by_group(each, arrivals, arrivals[-1] + 1) for each in leaving)
-        self._sums = Centroids.joined([self._sums, Centroids(*added)])
-        left, departures = np.unique(self.groups[rows], return_inverse=True)
-        for sums, values in zip(self._sums, leaving, strict=True):
-            sums[left] -= sums_by_group(values, departures, len(left))
-        self.sizes = np.r_[self.sizes, np.bincount(arrivals)]
-        self.sizes[left] -= np.bincount(departures)
-        groups = self.groups.copy()
-        groups[rows] = count + arrivals
-        self.groups = groups[self._grouped.originals]
-        self._ties = np.where(self.sizes[self.groups] > 1, self._ties, np.inf)
+        self._grouped = grouped.regrouped(np.flatnonzero(is_loose), np.arange(is_loose.sum()))
 
     def _settle_disputes(self) -> None:
         """Split each group that is claimed for several people, by labels or by its scores.
@@ -251,36 +221,37 @@ class Naming:
         It stays with the strongest claimant. The faces that are nearer to a rival form a group
         that must earn its name by its scores, so that one wrong label cannot name many faces.
         """
-        labels = defaultdict[int, Counter[int]](Counter)
+        grouped, labels = self._grouped, defaultdict[int, Counter[int]](Counter)
         for row, person in self._named.items():
-            labels[int(self.groups[row])][person] += 1
-        groups, scores = self._likely_matches(np.flatnonzero(self.sizes > 1))
+            labels[int(grouped.groups[row])][person] += 1
+        groups, scores = self._likely_matches(np.flatnonzero(grouped.sizes > 1))
         best = scores.max(axis=1, keepdims=True)
         contends = (scores >= self._threshold) & (best - scores < _least_lead(best))
         claims = defaultdict[int, dict[int, float]](dict)
         for position, person in np.argwhere(contends).tolist():
             claims[int(groups[position])][person] = scores[position, person]
 
-        mislabelled = []
+        leaving: list[Array] = []  # the rows of each new group
         for group in sorted({*labels, *claims}):
             votes, claim = labels[group], claims[group]
             ranking = sorted({*votes, *claim}, key=lambda p: (-claim.get(p, 0), -votes[p], p))
-            if len(ranking) > 1 and self.sizes[group] > 1:
-                rows = np.flatnonzero((self.groups == group) & self._grouped.is_original)
-                nearest = self._likeness(self._vectors[rows], ranking).argmax(axis=1)
-                is_named = np.isin(rows, list(self._named))
-                mislabelled += [r for r in rows[is_named].tolist() if self._named[r] != ranking[0]]
-                for rival in range(1, len(ranking)):
-                    self._separate(rows[(nearest == rival) & ~is_named], together=True)
-        self._separate(np.array(mislabelled, int))
+            if len(ranking) > 1 and len(rows := grouped.originals_of(group)) > 1:
+                nearest = self._cosines_with_people(self._vectors[rows], ranking).argmax(axis=1)
+                named = np.array([self._named.get(row, NOBODY) for row in rows.tolist()])
+                leaving += [
+                    rows[(nearest == n) & (named == NOBODY)] for n in range(1, len(ranking))
+                ]
+                leaving += list(rows[(named != NOBODY) & (named != ranking[0]), None])
+        if leaving:
+            new_groups = np.repeat(np.arange(len(leaving)), list(map(len, leaving)))
+            self._grouped = grouped.regrouped(np.concatenate(leaving), new_groups)
 
     def _follow_labels(self) -> None:
         """Name the groups that hold labelled faces. An ignored face by itself takes no part."""
         ignored = self.groups[self._ignored]
         self.obstacles[ignored[self.sizes[ignored] == 1]] = Obstacle.IGNORED
-        for group, person in sorted(
-            {int(self.groups[r]): p for r, p in self._named.items()}.items()
-        ):
+        labelled = {int(self.groups[row]): person for row, person in self._named.items()}
+        for group, person in sorted(labelled.items()):
             self.candidates[group], self.group_scores[group] = person, np.inf
             self._take(group, person)
 
@@ -288,10 +259,9 @@ class Naming:
         """Score the groups that have no name yet, and let each person take theirs."""
         is_open = (self.group_people == NOBODY) & (self.obstacles <= Obstacle.TOO_CLOSE)
         groups, scores = self._likely_matches(np.flatnonzero(is_open & (self.sizes > 0)))
-        scores[self.sizes[groups] == 1] += credit
         for person, rows in self._rejected.items():
             scores[np.isin(groups, self.groups[rows]), person] = -np.inf
-        best, best_scores, too_close = self._rank(scores)
+        best, best_scores, too_close = self._rank(scores, (self.sizes[groups] == 1) * credit)
         self.candidates[groups], self.group_scores[groups] = best, best_scores
         self.obstacles[groups] = np.where(too_close, Obstacle.TOO_CLOSE, Obstacle.NONE)
         matches = groups[(best_scores >= self._threshold) & ~too_close]
@@ -315,31 +285,29 @@ class Naming:
         return float(np.interp(in_groups, [0, 0.5], [LEAST_CREDIT, MOST_CREDIT]))
 
     def _take(self, group: int, person: int) -> None:
+        """Give a group a person's name."""
         self.group_people[group], self.obstacles[group] = person, Obstacle.NONE
         self._taken[person].append(group)
-        rows = self.members(group)
-        pictures, originals = self._grouped.pictures[rows], self._grouped.originals[rows]
-        faces = set(zip(pictures.tolist(), originals.tolist(), strict=True))
-        self._appearances[person].update(picture for picture, _ in faces)
+        self._appearances[person].update(self._grouped.pictures_of(group))
 
     def _grow_templates(self) -> None:
         """Add to each person's mean and photos the groups that they have taken."""
         means = Centroids(*(each.copy() for each in self._scorer.means))
         for person, groups in self._taken.items():
-            enrolled, sums = self._faces_of(person), self._sums.pick(np.array(groups))
+            enrolled, sums = self._faces_of(person), self._grouped.sums.pick(np.array(groups))
             # Unclear faces weigh less, or they would draw in other unclear faces.
             weights = np.minimum(sums.lengths / self.sizes[groups] / self._profile.clear_length, 1)
             means.vectors[person] = unit(enrolled.sum(axis=0) + weights**2 @ sums.vectors)
             count = len(enrolled) + self.sizes[groups].sum()
             for trait, added in zip(means[1:], sums[1:], strict=True):
                 trait[person] = (len(enrolled) * trait[person] + added.sum()) / count
-            taken = self._vectors[self._originals_of(*groups)]
+            taken = self._vectors[self._grouped.originals_of(*groups)]
             self._grown_photos[person] = _sample(np.r_[enrolled, taken])
         self._scorer = self._scorer._replace(means=means)
 
     def _find_obstacle(self, group: int, person: int) -> Obstacle:
         """Look for a reason not to give a group the name that it matches."""
-        if obstacle := self._find_objection(self._sums.vectors[group], person):
+        if obstacle := self._find_objection(self._grouped.sums.vectors[group], person):
             return obstacle
         if self._is_beside(group, person):
             return Obstacle.BESIDE
@@ -352,7 +320,7 @@ class Naming:
 
         A picture counts if each has one face in it. With more, it is a collage of one person.
         """
-        ours = Counter(self._grouped.pictures[self._originals_of(group)].tolist())
+        ours = Counter(self._grouped.pictures[self._grouped.originals_of(group)].tolist())
         theirs = self._appearances[person]
         if not (shared := sum(ours[picture] == theirs[picture] == 1 for picture in ours)):
             return False
@@ -361,21 +329,18 @@ class Naming:
         weight = sharing_penalty(shared, smaller_size) / PENALTY_PER_PICTURE
         return weight > 1 or self.group_scores[group] < self._threshold + weight * SECOND_MATCH
 
-    def _originals_of(self, *groups: int) -> Array:
-        rows = np.concatenate([self.members(group) for group in groups])
-        return rows[self._grouped.is_original[rows]]
-
     def _is_distinct(self, group: int, person: int) -> bool:
         """Tell whether a group differs from all of a person's faces as another person would.
 
         Another age of the same person differs too. But then the faces of the group shade into
         theirs, or one of the enrolled faces is of that age.
         """
-        enrolled, taken, sums = (
+        grouped, enrolled, taken = (
+            self._grouped,
             self._faces_of(person),
             self._taken.get(person, []),
-            self._sums.vectors,
         )
+        sums = grouped.sums.vectors
         ours, size = sums[group], int(self.sizes[group])
         total = enrolled.sum(axis=0) + sums[taken].sum(axis=0)
         count = len(enrolled) + int(self.sizes[taken].sum())
@@ -387,7 +352,7 @@ class Naming:
                 (agreement(ours, size, sums[each], int(self.sizes[each]), self._profile), each)
                 for each in taken
             )
-            gap = _gap(*(self._vectors[self._originals_of(each)] for each in (group, nearest)))
+            gap = _gap(*(self._vectors[grouped.originals_of(each)] for each in (group, nearest)))
             if gap < LEAST_GAP or not are_distinct(best, size, count):
                 return False
             to_own = (enrolled @ unit(sums[taken]).T).max(axis=1)
@@ -403,26 +368,16 @@ class Naming:
         for obstacle, rows in ((Obstacle.REJECTED, rejected), (Obstacle.REMOVED, self._removed)):
             if rows:
                 direction = unit(vector)
-                own = self._likeness(direction[None], [person]).item()
+                own = self._cosines_with_people(direction[None], [person]).item()
                 lead = (self._vectors[rows] @ direction).max() - own
                 if lead > self._profile.impostors.deviation:
                     return obstacle
         return Obstacle.NONE
 
-    def _likeness(self, vectors: Array, people: list[int] | slice = np.s_[:]) -> Array:
+    def _cosines_with_people(self, vectors: Array, people: list[int] | slice = np.s_[:]) -> Array:
         """Return faces x people: the cosine with the mean of each person's enrolled faces."""
         assert self._people
         return vectors @ self._people.scorer.means.vectors[people].T.astype(np.float32)
-
-    def _faces_of(self, person: int) -> Array:
-        assert self._people
-        if person not in self._enrolled:
-            self._enrolled[person] = self._people.faces(person)
-        return self._enrolled[person]
-
-    def _means(self, groups: Array) -> Centroids:
-        sums, sizes = self._sums.pick(groups), self.sizes[groups].astype(np.float32)
-        return Centroids(sums.vectors / sizes[:, None], *(each / sizes for each in sums[1:]))
 
     def _sift(self, vectors: Array, rows: Array) -> Iterator[Array]:
         """Yield the rows in steps. Of very many, yield only those that may match someone."""
@@ -439,8 +394,9 @@ class Naming:
 
     def _likely_matches(self, groups: Array) -> tuple[Array, Array]:
         """Return those of the groups that may match someone, and their scores for everyone."""
-        parts = list(self._sift(self._sums.vectors, groups))
-        scores = [self._score(self._means(each), self._scorer, self.sizes[each]) for each in parts]
+        grouped = self._grouped
+        parts = list(self._sift(grouped.sums.vectors, groups))
+        scores = [self._score(grouped.means(p), self._scorer, grouped.sizes[p]) for p in parts]
         return np.concatenate(parts), np.concatenate(scores)
 
     def _score(self, means: Centroids, scorer: CosineScorer, sizes: Array | None = None) -> Array:
@@ -463,12 +419,15 @@ class Naming:
         extras = means.vectors @ scorer.extras.vectors.T
         return scorer.calibrate(Cosines(means._replace(vectors=directions), cosines, extras))
 
-    def _rank(self, scores: Array) -> tuple[Array, Array, Array]:
-        """Return for each row the best person, their score, and whether another is too close."""
+    def _rank(self, scores: Array, credit: Array | float) -> tuple[Array, Array, Array]:
+        """Return for each row the best person, their score, and whether another is too close.
+
+        A negative `credit` spares the runner-up, so that it cannot settle a close call.
+        """
         rows, best = np.arange(len(scores)), scores.argmax(axis=1)
-        first = scores[rows, best].astype(float).round(2)
+        first = (scores[rows, best].astype(float) + credit).round(2)
         scores[rows, best] = -np.inf
-        second = scores.max(axis=1).astype(float).round(2)
+        second = (scores.max(axis=1).astype(float) + np.maximum(credit, 0)).round(2)
         too_close = (second >= self._threshold) & (second > first - _least_lead(first))
         return np.where(np.isinf(first), NOBODY, best), first, too_close
 

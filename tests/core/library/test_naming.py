@@ -5,11 +5,10 @@ import pytest
 
 from facerec_cli.core import Workers
 from facerec_cli.core.library import clustering
-from facerec_cli.core.library.clustering import group_faces
+from facerec_cli.core.library.clustering import GroupedFaces, group_faces
 from facerec_cli.core.library.naming import (
     NOBODY,
     FaceLabels,
-    GroupedFaces,
     Naming,
     Obstacle,
     People,
@@ -168,6 +167,14 @@ def test_a_label_names_a_group_but_a_wrong_one_only_its_face(rng):
     assert (name(grouped, enrol(grans), named={0: 0}).people == 0).all()
     people = enrol(photos(rng, dad, 3), np.r_[grans, faces[:2]])
     assert name(grouped, people, named={0: 1, 1: 1}).people.tolist() == [1, 1] + [0] * 48
+
+
+def test_a_close_call_on_a_lone_face_stays_one(rng):
+    face, *others = identities(rng, 3)
+    for cosine in np.linspace(0.44, 0.47, 7):  # the runner-up is just above the threshold
+        cosines = zip((cosine + 0.02, cosine), others, strict=True)
+        people = enrol(*((c * face + np.sqrt(1 - c**2) * other)[None] for c, other in cosines))
+        assert name(group(face[None]), people).verdict(0).obstacle == Obstacle.TOO_CLOSE
 
 
 def test_labels_pull_apart_two_people_in_one_group(rng):
