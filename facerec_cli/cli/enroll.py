@@ -59,16 +59,16 @@ def command(model: str, jobs: int | None, scheduler: str | None, **arguments: An
     note(*summary.notes)
     for path, why in summary.errors.items():
         print_error(f"{path}: {why}")
-    for line in _lines(summary, model, arguments["dry_run"]):
+    for line in _summary_lines(summary, model, arguments["dry_run"]):
         print_line(printable(line))
     if summary.errors:
         return options.SOME_UNREADABLE
-    in_vain = arguments["person"] is not None and not (summary.added or summary.unchanged)
-    return options.NOT_MET if in_vain else 0
+    no_photo_counts = arguments["person"] is not None and not (summary.added or summary.unchanged)
+    return options.NOT_MET if no_photo_counts else 0
 
 
-def _lines(summary: Enrolment, model: str, dry_run: bool) -> Iterator[str]:
-    """Word the summary: first what needs attention, and then the counts."""
+def _summary_lines(summary: Enrolment, model: str, dry_run: bool) -> Iterator[str]:
+    """Yield the lines of the summary: first what needs attention, and then the counts."""
     for path, why in summary.skipped.items():
         yield f"skipped {path}: {with_options(why)}"
     for person in summary.left_with_nothing:

@@ -6,6 +6,7 @@ from .. import core
 from ..report.text import printable
 from . import options
 from .output import plain, print_line, write_all
+lazy from ..core.vision import runtimes
 
 
 @click.command("info", short_help="Describe a model.")
@@ -18,8 +19,6 @@ def command(model: str, form: str) -> None:
     Example:
       facerec info -m family.facerec --format jsonl
     """
-    from ..core.vision import runtimes
-
     facts = {**core.info(model), "runtime": runtimes.chosen()}
     if form != "table":
         write_all(form, list(facts), [facts])

@@ -41,7 +41,8 @@ class ListedPhoto:
 class Changes:
     """Compares a request with a model. When the pending photos are read, it changes the labels.
 
-    `judge` compares faces where a folder's name is in doubt. With `read_all`, no label is current.
+    The `extractor` compares faces where a folder's name is in doubt. With `read_all`, even the
+    photos that have not changed are read again.
     """
 
     def __init__(
@@ -50,7 +51,7 @@ class Changes:
         labels: Labels,
         request: Request,
         reader: PhotoReader,
-        judge: FaceExtractor,
+        extractor: FaceExtractor,
         read_all: bool,
     ) -> None:
         self._store, self._labels, self._request, self._reader = store, labels, request, reader
@@ -65,7 +66,7 @@ class Changes:
         for label in self.known:
             self._by_path[label.path].append(label)
         self._file_hash, self._is_empty = cache(self._hash_file), cache(_is_empty)
-        self._folder_names = FolderNames(store, labels, reader, judge, self._file_hash)
+        self._folder_names = FolderNames(store, labels, reader, extractor, self._file_hash)
 
         folders = defaultdict(list)
         for entry in request.entries:
@@ -166,7 +167,7 @@ class Changes:
             photo.added.append(label)
 
     def _trace_unlisted_labels(self, read: Sequence[ListedPhoto]) -> dict[Label, ListedPhoto]:
-        """Deal with each stored label that no listed photo gave. Return those that have moved."""
+        """Keep, move or drop each label whose photo was not found unchanged. Return the moves."""
         arrivals = self._find_arrivals(read)
         moved_galleries = self._find_moved_galleries(arrivals)
         read_at = {photo.entry.path: photo for photo in read}
@@ -334,6 +335,7 @@ def _possible_mounts(label: Label) -> list[str]:
 
 
 def _is_empty(folder: str) -> bool:
+    """Tell whether a folder has nothing but hidden files, or cannot be listed at all."""
     try:
         return not listing(folder)
     except OSError:

@@ -47,11 +47,13 @@ class Enrolment:
     untagged: int = 0  # photos
     pruned: int = 0
     missing: int = 0
-    unmounted: int = 0  # missing too, but as if their disk were; `prune` leaves them
+    unmounted: int = 0  # missing, but their disk may be unmounted, so `prune` leaves them
     skipped: dict[str, str] = field(default_factory=dict)  # the reason, by path
     errors: dict[str, str] = field(default_factory=dict)
-    left_with_nothing: list[str] = field(default_factory=list)
-    kept_out: list[str] = field(default_factory=list)  # removed earlier
+    left_with_nothing: list[str] = field(default_factory=list)  # people with no usable photo
+    kept_out: list[str] = field(
+        default_factory=list
+    )  # names that were not enrolled, as they were removed
     misfiled: list[Misfiled] = field(default_factory=list)
     lookalikes: list[tuple[str, str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # on methods left out, or a poor profile
@@ -81,7 +83,7 @@ def enroll(
 
     `galleries` are folders with one folder for each person. With `person` they are that person's
     images: files, folders, bytes, PIL images or RGB arrays. With `from_tags` they are any photos.
-    `methods` are SPECs to store beside the default. The rest follow the options of the command.
+    `methods` are SPECs to store beside the default. The others are the command's options.
     With no galleries, the model is only migrated or given another `network`.
     Any thread may call this function, and those that name one model take turns.
     """
@@ -145,11 +147,11 @@ def _enroll_into(
     extractor, embedder, workers = reader.extractor, reader.extractor.embedder, reader.workers
     upgraded = bool(embedder and not settings.embedder and before.ids)
     summary = Enrolment(no_weights=weights.why_missing(), upgraded=upgraded)
-    judge = extractor  # a user's network cannot judge folders until it is calibrated
+    trusted = extractor  # a user's network cannot tell whom a folder shows until it is calibrated
     if embedder and not embedder.calibrated:
-        judge = replace(judge, embedder=sface())
+        trusted = replace(trusted, embedder=sface())
 
-    changes = Changes(store, labels, request, reader, judge, read_all=upgraded)
+    changes = Changes(store, labels, request, reader, trusted, read_all=upgraded)
     if changes.person != request.person:
         summary.notes.append(f"taking '{request.person}' for {changes.person}, who is enrolled")
     counts = [changes.photo_counts()] if choice.methods else []
@@ -165,8 +167,8 @@ def _enroll_into(
     if request.source == FOLDER:
         enrolled = set(changes.names.values())
         new_people = [p.entry for p in changes.photos if p.is_pending and p.person not in enrolled]
-        judge = replace(judge, alignment=alignment)
-        events = find_events(new_people, request.entries, reader, judge)
+        trusted = replace(trusted, alignment=alignment)
+        events = find_events(new_people, request.entries, reader, trusted)
         summary.skipped = {entry.source.path: why for entry, why in events.items()}
         changes.photos = [photo for photo in changes.photos if photo.entry not in events]
     paths = {entry.source.path for entry in changes.pending}
@@ -274,7 +276,7 @@ def _repeats(label: Label, old: Label) -> bool:
 
 
 def _why_nobody_is_enrolled(summary: Enrolment, request: Request, model: str) -> str:
-    """Word the error for an enrolment that would leave the model empty."""
+    """Write the error message for an enrolment that would leave the model empty."""
     for path, why in (summary.skipped | summary.errors).items():
         return f"no photo gave a face to enroll; {path}: {why}"
     if summary.kept_out:

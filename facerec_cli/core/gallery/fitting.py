@@ -36,10 +36,10 @@ def refit(
     new_specs: Sequence[str] = (),
     lenient: bool = False,
 ) -> list[str]:
-    """Fit the model to its changed labels, in the write that changed them.
+    """Fit the model to its changed labels, inside the transaction that changed them.
 
-    Returns a note on each stored method that is dropped. One of the `new_specs` that does not suit
-    the gallery is an error, unless `lenient`.
+    `before` is the roster from before that change. Returns a note on each stored method that is
+    dropped. One of the `new_specs` that does not suit the gallery is an error, unless `lenient`.
     """
     old, everyone = store.settings(), sorted(store.names())
     alignment = Alignment.of(store.crop_geometries().values())
@@ -145,7 +145,7 @@ def _embed_faces(
 def _choose_faces(
     labels: Labels, people: Sequence[int], extractor: FaceExtractor, workers: Workers, recheck: bool
 ) -> None:
-    """Choose these people's faces afresh, and store each choice that has changed."""
+    """Choose these people's faces again, and store each choice that has changed."""
     selector = Selector(labels, extractor, recheck)
     chosen = workers.progress(workers.map(selector.choose, people), "Choosing faces", len(people))
     changed = []

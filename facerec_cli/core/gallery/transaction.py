@@ -15,7 +15,7 @@ from ..storage.model import MODEL, ModelStore, Settings
 from ..vision.alignment import Alignment
 
 _model_locks = WeakValueDictionary[str, "threading.RLock"]()
-_making_a_lock = threading.Lock()
+_locks_guard = threading.Lock()
 
 
 def change_model[R](path: str, update: Callable[[ModelStore], R], dry_run: bool = False) -> R:
@@ -25,7 +25,7 @@ def change_model[R](path: str, update: Callable[[ModelStore], R], dry_run: bool 
     format is migrated in the same transaction.
     """
     check_path(path, MODEL)
-    with _making_a_lock:
+    with _locks_guard:
         lock = _model_locks.setdefault(os.path.realpath(path), threading.RLock())
     with lock:
         while True:
@@ -81,7 +81,10 @@ def staging_path(model: str) -> str:
 
 @contextmanager
 def staging_folder(model: str, dry_run: bool) -> Iterator[str]:
-    """Make the staging folder. It outlives only Ctrl-C or a failed cluster, so a rerun resumes."""
+    """Make the staging folder, and delete it at the end.
+
+    After Ctrl-C or the failure of a cluster it is kept, so that the next run can resume.
+    """
     folder = tempfile.mkdtemp() if dry_run else staging_path(model)
     try:
         with suppress(FileExistsError):

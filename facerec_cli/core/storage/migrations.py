@@ -66,10 +66,11 @@ def from_format_2(model: Database) -> None:
         "id, person, sha256, origin, label, path, gallery, mount, signature, region, forced, "
         "shown, has_subject, place, skipped"
     )
-    # A face that was pointed at lost its number, so the photos that have the numbers come first.
+    # Format 2 stored no number for a face that the user or a tag had picked,
+    # so the photos that have the numbers come first.
     for values in model.run(f"SELECT {columns} FROM photos ORDER BY region != '', id"):
         photo = dict(zip(columns.split(", "), values, strict=True))
-        new, face = _label_of(photo, _take_faces(model, photo))
+        new, face = _label_of(photo, _pop_faces(model, photo))
         chosen[labels.add(new).id] = face
     # A later label may have replaced the row of a face that an earlier one shares with it.
     for label in labels.all():
@@ -82,8 +83,8 @@ def from_format_2(model: Database) -> None:
     _write_settings(model, _read_settings(model) | {"fitted_with": np.zeros(0, np.uint8)})
 
 
-def _take_faces(model: Database, photo: dict[str, Any]) -> dict[int, FaceSample]:
-    """Read a photo's faces by their old numbers, and free their space for the new tables."""
+def _pop_faces(model: Database, photo: dict[str, Any]) -> dict[int, FaceSample]:
+    """Read a photo's faces by their old numbers, and delete them to make room for new rows."""
     rows = [
         *model.run("SELECT place, arrays FROM spare_faces WHERE photo = ?", photo["id"]),
         *model.run(
@@ -109,7 +110,7 @@ def _label_of(
     only_face = (faces.get(0) or faces.get(WHOLE)) if photo["shown"] == 1 else None
     path, gallery, mount = (os.fsdecode(photo[name]) for name in ("path", "gallery", "mount"))
     # A region without a face cannot become a box until the photo's size is known again.
-    is_unplaced = photo["region"] and not only_face
+    lacks_box = photo["region"] and not only_face
     label = Label(
         person=photo["person"],
         source=SOURCES[photo["origin"]],
@@ -119,7 +120,7 @@ def _label_of(
         path=path,
         gallery=gallery,
         mount=mount,
-        signature=None if is_unplaced else photo["signature"],
+        signature=None if lacks_box else photo["signature"],
         pointed=bool(only_face or photo["region"]),
         face_count=0 if faces.keys() == {WHOLE} else photo["shown"],
         has_subject=photo["has_subject"],

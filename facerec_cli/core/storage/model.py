@@ -96,7 +96,7 @@ class GalleryFace(NamedTuple):
 
 
 def provenance(embedder: Embedder | None) -> str:
-    """Describe all that a fitted method depends on, besides the gallery."""
+    """Return a text that changes when the code, network or profile behind the methods does."""
     return (
         f"{STATE_VERSION} {embedder and embedder.identity} {embedder and embedder.profile.digest}"
     )
@@ -208,7 +208,7 @@ class ModelStore(Database):
             self.run("DELETE FROM former_names WHERE person = ?", person)
 
     def gallery_faces(self, person: int) -> list[GalleryFace]:
-        """List a person's faces in the order of their files' hashes, whatever their history."""
+        """List a person's faces by file hash, so that the order of enrolment has no effect."""
         with self.reading():
             rows = self.run(
                 f"SELECT {CHECKED_COLUMNS}, labels.id, path, picture FROM labels "

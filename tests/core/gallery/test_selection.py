@@ -8,6 +8,8 @@ import pytest
 from PIL import Image, ImageFilter
 
 from facerec_cli import core
+from facerec_cli.core.inputs.images import Picture
+from facerec_cli.core.vision.extractor import FaceExtractor
 from tests.helpers import GALLERY, PROBES, STRANGERS, make_gallery, scene
 
 
@@ -172,12 +174,18 @@ def test_the_smallest_galleries(full, tmp_path, people, photos):
     assert full.names(tmp_path / "m", PROBES / "s6", STRANGERS) == ["s6"] * 3 + [None] * 30
 
 
-def test_hundreds_of_photos_of_one_person_attract_nobody(plain, tmp_path):
+def test_hundreds_of_photos_of_one_person_attract_nobody(plain, tmp_path, monkeypatch):
     gallery = make_gallery(tmp_path / "g", ["s5", "s10", "s11", "s12", "s6"], photos=1)
     for number in range(500):
         photo = Image.open(GALLERY / "s6" / f"{number % 7 + 1}.png")
         photo.rotate(number / 50 - 5, Image.Resampling.BILINEAR).save(gallery / f"s6/{number}.bmp")
-    plain("enroll", gallery, "-m", tmp_path / "m", "--detector=none")
+    # The tilted copies have much the same landmarks, so those are found only once.
+    seen = FaceExtractor.named("haar", None).main_detection(
+        Picture((gallery / "s6/1.png").read_bytes())
+    )
+    monkeypatch.setattr(FaceExtractor, "main_detection", lambda *_: seen)
+    monkeypatch.setattr("facerec_cli.core.vision.weights.loaded", {})
+    core.enroll(gallery, tmp_path / "m", detector="none")
     for method in ("auto", "lrc"):
         others = (STRANGERS, *(GALLERY / name for name in ("s5", "s10", "s16")))
         assert "s6" not in plain.names(tmp_path / "m", *others, "--method", method)

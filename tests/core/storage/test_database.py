@@ -179,7 +179,7 @@ def test_kills_lose_nothing(plain, small, right_answers, tmp_path):
 
 
 @pytest.mark.parametrize("room", [1_000, 50_000])
-def test_a_full_disk_loses_nothing(plain, small, tmp_path, room):
+def test_a_full_disk_loses_nothing(plain, small, tmp_path, tmp_path_factory, room):
     resource = pytest.importorskip("resource")  # Windows has none
     model = shutil.copy(small, tmp_path)
 
@@ -188,7 +188,8 @@ def test_a_full_disk_loses_nothing(plain, small, tmp_path, room):
             resource.RLIMIT_FSIZE, (room + (room > 1000) * small.stat().st_size,) * 2
         )
 
-    assert "changed" in plain.refuses("enroll", GALLERY, "-m", model, preexec_fn=fill)
+    more = make_gallery(tmp_path_factory.mktemp("more"), ["s12", "s16", "s18"], photos=4)
+    assert "changed" in plain.refuses("enroll", more, "-m", model, preexec_fn=fill)
     assert answers(model) == answers(small) and os.listdir(tmp_path) == ["m"]
 
 
@@ -213,7 +214,8 @@ def test_an_interrupted_enrolment_resumes(small, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("moment", ["m.staging/index", "m.staging/*/model-journal"])
 def test_a_terminated_enrolment_leaves_nothing_and_showed_nothing(plain, tmp_path, moment):
-    with plain.start("enroll", GALLERY, "-m", tmp_path / "m", "-j", 1, umask=0) as process:
+    gallery = GALLERY if "index" in moment else PROBES
+    with plain.start("enroll", gallery, "-m", tmp_path / "m", "-j", 1, umask=0) as process:
         while not ((tmp_path / "m.staging/index").exists() and list(tmp_path.glob(moment))):
             assert process.poll() is None
         process.send_signal(signal.SIGSTOP)
