@@ -8,6 +8,7 @@ from urllib.parse import quote
 import numpy as np
 from PIL import Image, ImageFilter
 
+from facerec_cli import core
 from tests.helpers import exiftool, scene, write_video
 
 
@@ -113,7 +114,7 @@ def test_runs_at_once_and_after_a_kill_write_no_face_twice(full, albums, tmp_pat
     assert contents(out) == whole
 
 
-def test_a_folder_from_the_last_release_keeps_working(full, albums, tmp_path):
+def test_a_folder_from_the_last_release_keeps_working(full, with_weights, albums, tmp_path):
     ada, out = next(iter(albums.values())), tmp_path / "out"
     full("group", *ada[:3], "-o", out, "--faces=main")
     rows = list(map(json.loads, (out / "groups.jsonl").read_text().splitlines()))
@@ -123,8 +124,18 @@ def test_a_folder_from_the_last_release_keeps_working(full, albums, tmp_path):
         row |= {"crc32": zlib.crc32(crop.read_bytes()), "modified": 1, "length": 1}
         del row["face"]
     (out / "groups.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    old_crops = {crop: crop.read_bytes() for crop in out.glob("*/*.jpg")}
     said = full("group", *ada[:4], "-o", out, "--faces=main").stdout
     assert "1 added to earlier groups" in said and "3 faces grouped before" in said
+    # A model of that release knows its crops only by their bytes.
+    assert old_crops == {crop: crop.read_bytes() for crop in old_crops}
+
+    (out / "person-001").rename(out / "Ada")
+    core.enroll(out, model := tmp_path / "model")
+    records = core.identify(ada[:4], model, main_only=True)
+    assert [(record.person, record.source) for record in records] == [("Ada", "user")] * 4
+    core.label(ada[0], model, face=1, person="Eva")
+    assert core.people(model) == {"Ada": 3, "Eva": 1}
 
 
 def test_poor_faces_are_not_grouped_for_their_flaw(full, albums, tmp_path):
