@@ -104,22 +104,24 @@ def test_random_splits_are_seeded_shared_and_exported(plain, tmp_path):
     )
 
 
-def test_every_degradation_is_repeatable_and_hurts(plain):
+def test_every_degradation_is_repeatable_and_hurts(plain, small_gallery):
     kinds = ["block:0,0.8", "noise:0.97", "scarf:0.7", "sunglasses:0.6", "dark:1", "blur:30"]
     flags = [f"--degrade={kind}" for kind in [*kinds, "resolution:4x4"]]
     first, second = (
-        plain.records("evaluate", GALLERY, PROBES, "--method=lrc", *flags) for _ in "12"
+        plain.records("evaluate", small_gallery, PROBES, "--method=lrc", *flags) for _ in "12"
     )
     assert list(map(counts, first)) == list(map(counts, second))
-    assert counts(first[0]) == counts(plain.records("evaluate", GALLERY, PROBES, "--method=lrc")[0])
+    assert counts(first[0]) == counts(
+        plain.records("evaluate", small_gallery, PROBES, "--method=lrc")[0]
+    )
     assert [r["degrade"] for r in first[:3]] == ["block:0", "block:0.8", "noise:0.97"]
     assert all(record["rank1"] < first[0]["rank1"] for record in first[1:])
 
 
-def test_the_gate_and_the_table(plain):
+def test_the_gate_and_the_table(plain, small_gallery):
     table = plain(
         "evaluate",
-        "gallery",
+        small_gallery,
         "probes",
         "--method=all",
         "--format=table",
@@ -127,7 +129,7 @@ def test_the_gate_and_the_table(plain):
         cwd=SAMPLE,
     )
     assert max(map(len, table.stdout.splitlines())) <= 80 and "most confused" in table.stdout
-    plain("evaluate", GALLERY, PROBES, "--degrade=block:0.9", "--min-rank1=0.99", status=3)
+    plain("evaluate", small_gallery, PROBES, "--degrade=block:0.9", "--min-rank1=0.99", status=3)
 
 
 @pytest.mark.parametrize(
@@ -193,10 +195,16 @@ def test_a_closed_protocol_is_one_table_of_rank_1(plain, tmp_path):
     ]
 
 
-def test_an_open_sweep_shows_every_measure_within_the_terminal(plain):
-    flags = ("--strangers", STRANGERS, "--method=lrc", "--degrade=block:0,0.1,0.2,0.3,0.4,0.5")
+def test_an_open_sweep_shows_every_measure_within_the_terminal(plain, small_gallery):
+    flags = ("--strangers", STRANGERS / "s40", "--degrade=block:0,0.1,0.2,0.3,0.4,0.5")
     table = plain(
-        "evaluate", GALLERY, PROBES, *flags, "--format=table", env={"COLUMNS": "72"}
+        "evaluate",
+        small_gallery,
+        PROBES,
+        *flags,
+        "--method=lrc",
+        "--format=table",
+        env={"COLUMNS": "72"},
     ).stdout
     assert max(map(len, table.splitlines())) <= 72
     assert table.count("block:") == 6 and table.count("strangers named") == 2

@@ -5,13 +5,13 @@ from statsmodels.stats.proportion import proportion_confint
 
 from facerec_cli import core
 from facerec_cli.core.evaluation.results import wilson
-from tests.helpers import GALLERY, PROBES, STRANGERS
+from tests.helpers import PROBES, STRANGERS
 
 
-def test_the_curves_agree_with_scikit_learn():
+def test_the_curves_agree_with_scikit_learn(small_gallery):
     probes = []
     (result,) = core.evaluate(
-        GALLERY,
+        small_gallery,
         [PROBES],
         ["lrc"],
         strangers=STRANGERS,
