@@ -132,7 +132,7 @@ class GroupedFaces:
 
 
 def sharing_penalty(shared_pictures: int, smaller_size: float) -> float:
-    """Return what it takes off two groups' similarity that they appear in the same pictures.
+    """Return how much to subtract from the similarity of two groups that share pictures.
 
     Both limits are there for collages, which show one person several times in a picture.
     """
@@ -249,9 +249,9 @@ def _in_blocks(groups: Iterable[Array]) -> Iterator[Array]:
 
 
 class _Clustering:
-    """Groups in the making. Each is stored at the row of one of its faces, its leader.
+    """The groups while they are being merged. Each is stored at the row of one of its faces.
 
-    Copies take no part: they follow their originals.
+    That face is its leader. Copies take no part: they follow their originals.
     """
 
     def __init__(
@@ -273,7 +273,8 @@ class _Clustering:
             if leader != NEW:
                 self._members.setdefault(leader, []).append(face)
         self._sums = sums_by_group(vectors, self._leaders, count)
-        # Each of two groups takes the mean handicap of its faces off their similarity.
+        # Young and poor faces resemble each other, whoever they show. So each face has a handicap,
+        # and the mean handicap of each of two groups is subtracted from their similarity.
         excess = IMPOSTOR_SHARE * np.maximum(levels - profile.usual_cosine, 0)
         blur = np.maximum(1 - faces.lengths / (FEATURELESS * profile.usual_length), 0)
         self._face_handicaps = (excess + blur) / 2
@@ -373,6 +374,7 @@ class _Clustering:
         return margin - sharing_penalty(shared, min(m, n))
 
     def _pictures_of(self, leader: int) -> set[int]:
+        """Return the pictures that a group is in."""
         if leader not in self._picture_sets:
             self._picture_sets[leader] = set(map(self._pictures.item, self._members[leader]))
         return self._picture_sets[leader]
@@ -394,7 +396,7 @@ class _Clustering:
 
 
 def _best_in_stripes(partners: Array, rows: Array) -> tuple[Array, Array]:
-    """Cut the partners into `NEIGHBOURS` stripes, and find the best of each for each row.
+    """Divide the partners into `NEIGHBOURS` stripes, and find the best of each for each row.
 
     That always includes the very best, and is many times quicker than a partial sort.
     """

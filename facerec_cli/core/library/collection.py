@@ -101,9 +101,11 @@ class Collection:
 
     @cached_property
     def grouped(self) -> GroupedFaces:
+        """Return the groups in the form that naming takes."""
         return GroupedFaces(self.faces, self.table.pictures, self.groups)
 
     def origin(self, row: int) -> Origin:
+        """Return the picture and the box of a face."""
         return Origin.from_bytes(self.table.origins[row].tobytes())
 
     def face_id(self, row: int) -> str:
@@ -163,6 +165,7 @@ class _Lookup:
         self._sorted = hashes[self._rows]
 
     def find(self, full_hash: bytes) -> list[int]:
+        """List the rows whose short hash is the start of this one."""
         wanted = np.uint64(int.from_bytes(full_hash[:8], "little"))
         start, end = self._sorted.searchsorted(wanted), self._sorted.searchsorted(wanted, "right")
         return self._rows[start:end].tolist()
@@ -176,11 +179,13 @@ def _key_of(extractor: FaceExtractor) -> bytes:
 
 
 def _blank_faces(count: int, profile: Profile) -> Centroids:
+    """Allocate the arrays for `count` faces, in single precision."""
     shapes = (count, len(profile.average)), count, count
     return Centroids(*(np.zeros(shape, np.float32) for shape in shapes))
 
 
 def _whiten(embeddings: Array, profile: Profile) -> Centroids:
+    """Turn embeddings into whitened vectors with their traits, in single precision."""
     return Centroids(*(each.astype(np.float32) for each in Centroids.of_faces(embeddings, profile)))
 
 

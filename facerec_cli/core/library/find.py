@@ -97,6 +97,7 @@ def find(
 
 
 def _by_file(answers: Iterable[Answer]) -> Iterator[_Shown]:
+    """Collect the names in each file's records."""
     for path, its_answers in groupby(answers, lambda answer: answer.source.path):
         records = [record for answer in its_answers for record in answer.records]
         yield _Shown(path, {record.person for record in records}, records[-1].error)
@@ -105,9 +106,9 @@ def _by_file(answers: Iterable[Answer]) -> Iterator[_Shown]:
 def _look_up(
     sources: list[Source], search: Search, extraction: CachedExtraction, people: set[str]
 ) -> Iterator[_Shown]:
-    """Tell where these people are from the arrays of the index's collection, with no records.
+    """Look these people up in the index's named collection, which is quicker than making records.
 
-    Only the files that those arrays do not tell in full are searched, such as videos.
+    Only the files that the collection does not describe in full are searched, such as videos.
     """
     extractor = search.searcher.extractor
     hashes = scan_files(sources, extraction, extractor, search.workers).photos

@@ -87,6 +87,7 @@ class Search(StreamingSearch):
     def _with_videos(
         self, answers: Iterable[Answer], every: float | None, frames: bool
     ) -> Iterator[Answer]:
+        """Search the videos among the answers, and revise all by the groups in the index."""
         return map(self._revise, super()._with_videos(answers, every, frames))
 
     def _extract_all(self, sources: list[Source], extractor: FaceExtractor) -> list[ExtractedPhoto]:
@@ -159,7 +160,7 @@ class Search(StreamingSearch):
             applies = record.source == MODEL and (
                 not answer.source.is_live or overrules_stream(verdict, named.threshold)
             )
-            notes.append(_apply(verdict, record, named.names) if applies else "")
+            notes.append(_apply_verdict(verdict, record, named.names) if applies else "")
         if None in rows:  # a newcomer's verdict does not know who else is in its picture
             withdraw_repeated_names(answer.records)
         return answer._replace(group_notes=notes)
@@ -175,7 +176,7 @@ def overrules_stream(verdict: Verdict, threshold: float) -> bool:
     return verdict.group_size > 1 and verdict.obstacle > Obstacle.TOO_CLOSE
 
 
-def _apply(verdict: Verdict, record: Record, names: list[str]) -> str:
+def _apply_verdict(verdict: Verdict, record: Record, names: list[str]) -> str:
     """Give or withhold a name as the verdict says. Return how the group bears on a match."""
     others = counted(verdict.group_size - 1, "other face")
     if verdict.person != NOBODY:
@@ -227,14 +228,14 @@ def _apply(verdict: Verdict, record: Record, names: list[str]) -> str:
 def _without_pixels(photo: ExtractedPhoto, extractor: FaceExtractor) -> ExtractedPhoto:
     """Keep only what naming needs. The few callers who want pixels have the photo read again."""
 
-    def lighten(face: FaceSample) -> FaceSample:
+    def without_pixels(face: FaceSample) -> FaceSample:
         if face.stored_id:  # its pixels are in the index
             return face
         return replace(face, read_pixels=partial(_read_again, photo.source, extractor, face.origin))
 
     pages = [
         page._replace(
-            faces=list(map(lighten, page.faces)),
+            faces=list(map(without_pixels, page.faces)),
             detections=page.detections and page.detections._replace(faces=DetectedFaces(None, [])),
         )
         for page in photo.pages
@@ -243,6 +244,7 @@ def _without_pixels(photo: ExtractedPhoto, extractor: FaceExtractor) -> Extracte
 
 
 def _read_again(source: Source, extractor: FaceExtractor, origin: object) -> Array:
+    """Decode a photo again, and return the pixels of the face that has this origin."""
     for page in extract_photo(source, replace(extractor, embedder=None)).pages:
         for face in page.faces:
             if face.origin == origin:

@@ -91,6 +91,7 @@ def _scan_videos(
     workers: Workers,
     scan: Scan,
 ) -> None:
+    """Read into the index the videos that it does not hold, and add them all to `scan`."""
     indexed = extraction.store.scanned_files(*CacheKeys.of(extractor, every=FILE_INTERVAL))
     hashes = extraction.known_hashes(videos)
     unread = [video for video in videos if hashes.get(video.path) not in indexed]
@@ -143,6 +144,7 @@ class Library:
         self._namer: Namer | None = None
 
     def _open_model(self, stack: ExitStack) -> tuple[ModelStore | None, Searcher | None]:
+        """Open the model until `stack` closes. It may not exist, or have nobody to search."""
         if self._model is None or is_blank(os.fspath(self._model)):
             return None, None
         store = stack.enter_context(closing(ModelStore.for_reading(self._model)))
@@ -197,6 +199,7 @@ class Library:
 
 
 def _open_index(index: Path | None, notify: Callable[[str], None]) -> CachedExtraction:
+    """Open the index, or a temporary one if there is none."""
     if index is not None:
         return CachedExtraction(index, notify)
     with tempfile.TemporaryDirectory() as folder:

@@ -21,7 +21,7 @@ from .naming import FaceLabels, Naming, People, Verdict
 
 
 class NamedFaces(NamedTuple):
-    """A collection with the name of each face, as one state of the model has it."""
+    """A collection with the name of each face, according to one state of the model."""
 
     collection: Collection
     naming: Naming  # its people are positions in `names`
@@ -41,8 +41,8 @@ class NamedFaces(NamedTuple):
 
 
 class _PictureLabels(NamedTuple):
-    rulings: dict[int, Ruling]
-    has_undetected: bool
+    rulings: dict[int, Ruling]  # by row
+    has_undetected: bool  # whether a label is on a face that has no row
 
 
 class Namer:
@@ -99,6 +99,7 @@ class Namer:
         }
 
     def _labels_in(self, key: bytes, lookup: LabelLookup) -> _PictureLabels:
+        """Rule on the faces of the picture or file that has this hash, in all its copies."""
         rulings: dict[int, Ruling] = {}
         has_undetected, copies = False, list(self._copies_of(key))
         for rows in copies:
@@ -115,6 +116,7 @@ class Namer:
         return iter(rows.values())
 
     def _people(self, store: ModelStore, searcher: Searcher) -> People:
+        """Describe the enrolled people. A person's faces are read only when they are needed."""
         scorer, profile, roster = searcher.scorer, self.collection.profile, store.roster()
         assert scorer
         store.refuse_if_changed()

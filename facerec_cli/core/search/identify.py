@@ -88,6 +88,7 @@ class StreamingSearch:
         return self._model.store
 
     def __call__(self, sources: Sequence[Source]) -> list[Answer]:
+        """Answer some photos. This is the task that a worker runs."""
         return self._model.run(lambda searcher: searcher.answer(sources))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -133,6 +134,7 @@ class StreamingSearch:
                 yield from self._with_videos(answers, every, frames)
 
     def _photos(self, sources: Iterator[Source]) -> Iterator[Answer]:
+        """Answer photos in their order: through the index, or else spread over the workers."""
         size = 1 if self.searcher.extractor.embedder else BATCH
         if self._indexed:
             for some in batched(sources, MOST_AT_ONCE):
@@ -233,4 +235,5 @@ def _read_open_file(file: IO[bytes]) -> Source:
 
 
 def _unsearched(videos: Iterator[Source]) -> Iterator[Answer]:
+    """Give each video an empty answer, which `_with_videos` replaces."""
     return (Answer(video, [], []) for video in videos)
