@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from facerec_cli.core.storage.packing import pack, unpack
+from facerec_cli.core.storage.database import pack, unpack
 
 from .timing import SHARED, facerec, header, row
 

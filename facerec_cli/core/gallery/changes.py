@@ -23,8 +23,7 @@ from ..storage.model import ModelStore
 from ..vision.extractor import FaceExtractor
 from .folder_names import FolderNames
 from .labelling import add_user_label
-from .photos import PhotoReader
-from .request import Entry, Request
+from .photos import Entry, PhotoReader, Request
 
 
 @dataclass(eq=False)

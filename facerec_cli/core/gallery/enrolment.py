@@ -24,11 +24,9 @@ from ..vision.origins import PictureId
 from .changes import Changes
 from .fitting import refit
 from .folder_names import find_events
-from .mistakes import Misfiled, Mistakes, find_mistakes
 from .networks import open_network
-from .photos import PhotoReader, crop_geometries
-from .request import Request
-from .selection import NO_FACE
+from .photos import PhotoReader, Request, crop_geometries
+from .selection import NO_FACE, Misfiled, Mistakes, find_mistakes
 from .transaction import change_model, staging_folder, staging_path
 lazy from .tags import NO_TAGS_HINT
 

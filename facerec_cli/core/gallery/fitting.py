@@ -17,9 +17,8 @@ from ..vision.alignment import Alignment
 from ..vision.embedder import Embedder
 from ..vision.extractor import FaceExtractor
 from ..vision.sample import FaceSample, embeddings_of
-from .mistakes import mark_misfiled_faces
 from .networks import best_convention, embed_mean_faces
-from .selection import LabelSet, Selector, candidates
+from .selection import LabelSet, Selector, candidates, mark_misfiled_faces
 
 PEOPLE_AT_ONCE = 64
 TRIAL_FACES = 64  # on which the input conventions of a user's network are tried

@@ -21,8 +21,7 @@ from ..storage.model import REMOVED, ModelStore, Removals
 from ..vision.extractor import FaceExtractor
 from ..vision.profile import Profile
 from ..vision.sample import embeddings_of
-from .photos import PhotoReader
-from .request import Entry
+from .photos import Entry, PhotoReader
 
 NUMBERED_GROUP = re.compile(r"person-\d+")  # as `group` names its folders
 YEAR = re.compile(r"(?<!\d)(19|20)\d\d(\d\d){0,2}(?!\d)")  # perhaps with its month and day

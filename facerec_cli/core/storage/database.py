@@ -1,21 +1,26 @@
-"""Open an SQLite file safely, and turn its failures into errors that name a remedy.
+"""Use an SQLite file safely: detect damage by checksums, and name a remedy for each failure.
 
 Nothing here opens the file but SQLite: closing any other handle to it would drop every lock that
 this process holds on it. All SQL must work in SQLite 3.15.2, the oldest that Python accepts.
 """
 
+import json
+import math
 import os
 import sqlite3
 import threading
+import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
+import numpy as np
+
+from ..arrays import Arrays
 from ..errors import BusyError, FacerecError, NotFoundError
 from ..files import file_id, open_databases
-from .packing import DamageError
 
 BUSY_SECONDS = 120
 
@@ -33,6 +38,56 @@ REMEDIES = {
 }
 # SQLite says one of these when the damage is in the name of a table or column, or in a text.
 GARBLED = ("no such table", "no such column", "unsupported file format", "Could not decode")
+
+
+class DamageError(Exception):
+    """Stored bytes are not those that were written."""
+
+
+def with_checksum(content: bytes, context: str) -> bytes:
+    """Put a CRC-32 in front of some bytes.
+
+    The checksum also covers `context`, which names the row that the bytes belong to, so that they
+    cannot pass for those of another row.
+    """
+    return zlib.crc32(content, zlib.crc32(context.encode())).to_bytes(4, "little") + content
+
+
+def checked(blob: object, context: str) -> memoryview:
+    """Return the bytes that `with_checksum` was given, or raise `DamageError`."""
+    if not isinstance(blob, bytes) or len(blob) < 4:
+        raise DamageError("a part is missing")
+    content = memoryview(blob)[4:]
+    if zlib.crc32(content, zlib.crc32(context.encode())) != int.from_bytes(blob[:4], "little"):
+        raise DamageError("a checksum does not match")
+    return content
+
+
+def pack(arrays: Arrays, context: str) -> bytes:
+    """Write named arrays as a checksum, a JSON header and then plain numbers."""
+    plain = {name: a.astype(a.dtype.newbyteorder("<"), copy=False) for name, a in arrays.items()}
+    header = json.dumps({name: [a.dtype.str, a.shape] for name, a in plain.items()}).encode()
+    header += b" " * (-len(header) % 8)
+    parts = [len(header).to_bytes(4, "little"), header]
+    for array in plain.values():
+        parts += [array.tobytes(), bytes(-array.nbytes % 8)]
+    return with_checksum(b"".join(parts), context)
+
+
+def unpack(blob: object, context: str) -> Arrays:
+    """Read the arrays that `pack` wrote, without copying them."""
+    content = checked(blob, context)
+    offset = 4 + int.from_bytes(content[:4], "little")
+    arrays = {}
+    try:
+        for name, (kind, shape) in json.loads(bytes(content[4:offset])).items():
+            if np.dtype(kind).kind not in "biuf":
+                raise ValueError(kind)
+            arrays[name] = np.frombuffer(content, kind, math.prod(shape), offset).reshape(shape)
+            offset += -(-arrays[name].nbytes // 8) * 8
+    except ValueError, TypeError, AttributeError:
+        raise DamageError("an array cannot be read") from None
+    return arrays
 
 
 class Schema(NamedTuple):

@@ -17,8 +17,7 @@ from ..arrays import Array, Size
 from ..errors import FacerecError
 from ..vision.origins import PICTURE_FIELDS, Origin, PictureId
 from ..vision.sample import DetectedFaces, Detections, FaceSample
-from .database import Database, placeholders
-from .packing import checked, with_checksum
+from .database import Database, checked, placeholders, with_checksum
 lazy from ..opencv import cv2
 
 FACE_TABLES = [

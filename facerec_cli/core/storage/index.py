@@ -17,9 +17,8 @@ from ..errors import FacerecError
 from ..inputs.sources import Path
 from ..vision.origins import Origin
 from ..vision.sample import Detections, FaceSample
-from .database import Database, Schema, placeholders
+from .database import DamageError, Database, Schema, checked, pack, placeholders, unpack
 from .faces import FACE_TABLES, PICTURES_AT_ONCE, FaceTables
-from .packing import DamageError, checked, pack, unpack
 
 KEPT_DETECTORS = 3  # results for one file, with different detectors or options; the oldest goes
 EMBEDDINGS_AT_ONCE = 2048

@@ -10,9 +10,8 @@ from ..arrays import Size
 from ..files import digest, is_gone, signature
 from ..vision.origins import Origin, PictureId
 from ..vision.sample import DetectedFaces, Detections, FaceSample
-from .database import Database, placeholders
+from .database import DamageError, Database, checked, placeholders, with_checksum
 from .faces import FaceTables, decode_picture, encode_picture
-from .packing import DamageError, checked, with_checksum
 
 IS, IS_NOT, IGNORE = "is", "is not", "ignore"  # verdicts
 FOLDER, TAG, USER = "folder", "tag", "user"  # sources of labels

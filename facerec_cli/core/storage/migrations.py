@@ -17,10 +17,9 @@ from ..inputs.images import overlap
 from ..vision.embedder import sface
 from ..vision.origins import Origin, PictureId
 from ..vision.sample import FaceSample
-from .database import Database
+from .database import DamageError, Database, pack, unpack
 from .faces import FACE_TABLES, WHOLE, Thumbnail
 from .labels import FOLDER, LABEL_TABLES, TAG, USER, Label, Labels, NewLabel, decode_name
-from .packing import DamageError, pack, unpack
 
 SOURCES = {"folder": FOLDER, "tag": TAG, "person": USER}  # by format 2's names for them
 

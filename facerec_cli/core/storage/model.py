@@ -21,7 +21,7 @@ from ..vision.embedder import Embedder
 from ..vision.extractor import FaceExtractor
 from ..vision.origins import Origin
 from ..vision.sample import FaceSample
-from .database import ChangedError, Database, Schema
+from .database import ChangedError, DamageError, Database, Schema, pack, unpack
 from .faces import FACE_TABLES, WHOLE, FaceTables, thumbnail_of
 from .labels import (
     CHECKED_COLUMNS,
@@ -34,7 +34,6 @@ from .labels import (
     encode_name,
 )
 from .migrations import from_format_1, from_format_2
-from .packing import DamageError, pack, unpack
 
 TABLES = [
     "CREATE TABLE settings (arrays BLOB NOT NULL)",

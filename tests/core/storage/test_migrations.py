@@ -15,7 +15,7 @@ import pytest
 
 from facerec_cli import core
 from facerec_cli.core.arrays import nest
-from facerec_cli.core.storage.packing import pack, unpack
+from facerec_cli.core.storage.database import pack, unpack
 from facerec_cli.core.vision.alignment import Alignment
 from tests import networks
 from tests.formats.make_models import lay_out
