@@ -1,6 +1,7 @@
 """Time facerec beside its peers, in one run on the same cores.
 
-    python -m benchmarks.speed SUITES [--dlib PYTHON] [--rows NAME...] [--cpu] [--memory]
+    python -m benchmarks.speed SUITES [--dlib PYTHON] [--rows NAME...] [--photos FOLDER...]
+                                    [--cpu] [--memory]
 
 facerec is timed as the whole command on each runtime, and as `core.identify` in a new Python
 process. A peer that is a script is timed without its start-up and its enrolment.
@@ -118,6 +119,7 @@ def main():
     parser.add_argument("suites", type=Path)
     parser.add_argument("--dlib", type=Path, help="a Python that has face_recognition")
     parser.add_argument("--rows", nargs="*", choices=rows, default=rows)
+    parser.add_argument("--photos", nargs="*", type=Path, default=(), help="more folders to time")
     parser.add_argument("--cpu", action="store_true", help="show processor time, not elapsed time")
     parser.add_argument("--memory", action="store_true", help="also measure how memory grows")
     options = parser.parse_args()
@@ -128,6 +130,8 @@ def main():
         )
         for name in options.rows:
             getattr(benchmark, name)()
+        for folder in options.photos:
+            benchmark.beside_script(folder.name, folder)
         if options.memory:
             benchmark.memory()
 
