@@ -29,7 +29,7 @@ from .views import embed_views, view_key
 lazy from ..inputs.timeline import Frame
 lazy from ..inputs.video import sampled_frames
 
-VERSION = 7  # Raise this whenever the same picture would give other faces or embeddings.
+VERSION = 8  # Raise this whenever the same picture would give other faces or embeddings.
 LARGEST_CROP = 640  # An image with more pixels on its longer side is a photo.
 SMALLEST_CROP = 4  # An image with fewer pixels on its shorter side shows no face.
 KEPT_CROP_SIDE = 256  # A ready-made crop is reduced to this many pixels on its longer side.
