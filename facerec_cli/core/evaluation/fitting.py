@@ -6,8 +6,7 @@ from dataclasses import replace
 
 from ..errors import FacerecError
 from ..gallery.fitting import with_best_input, with_gallery_profile
-from ..gallery.photos import PhotoReader, crop_geometries
-from ..gallery.request import Entry
+from ..gallery.photos import Entry, PhotoReader, crop_geometries
 from ..gallery.selection import Selector
 from ..inputs.labels import Photo
 from ..inputs.sources import Source

@@ -12,7 +12,7 @@ from facerec_cli.core.arrays import Size
 from facerec_cli.core.inputs.images import Picture
 from facerec_cli.core.methods.base import Gallery, State
 from facerec_cli.core.methods.table import METHODS, TABLE
-from facerec_cli.core.storage.packing import pack, unpack
+from facerec_cli.core.storage.database import pack, unpack
 from facerec_cli.core.vision import weights
 from facerec_cli.core.vision.alignment import Alignment
 from facerec_cli.core.vision.embedder import sface
