@@ -38,7 +38,7 @@ SMALL_GROUP = 32  # faces; the mean of a larger group judges its faces better th
 SAMPLED_PHOTOS = 12  # of each person, among which the nearest is looked for
 CHANCE_OF_NEAREST = 0.2  # deviations times log(photos): what the nearest gains by chance alone
 LEAST_GAP = 2.5  # interquartile ranges between two people; the halves of a continuum leave one
-LEAST_CREDIT, MOST_CREDIT = -0.5, 0.5  # nats, for a single face in the second round
+LEAST_CREDIT, MOST_CREDIT = -0.7, 0.5  # nats, for a single face in the second round
 ASSUMED_SINGLE = 10  # strangers, so that a handful of faces earns no credit
 LABELS_TO_IGNORE = 3  # a group with so many ignored faces is ignored, as is one with half
 
