@@ -186,7 +186,7 @@ def test_enroll_takes_its_faces_from_the_index(model, pair, tmp_path, monkeypatc
     without_index = shutil.copy(model, tmp_path / "other")
     core.enroll(portrait, without_index, person="Eva")
     with monkeypatch.context() as patch:
-        patch.delattr("facerec_cli.core.vision.extractor.pages")  # nothing can be decoded
+        patch.delattr("facerec_cli.core.vision.extractor.open_pages")  # nothing can be decoded
         assert core.enroll(portrait, model, person="Eva", index=index).added == 1
     assert list(core.identify(pair, model)) == list(core.identify(pair, without_index))
 
