@@ -29,8 +29,9 @@ PLAIN = Style(70)
 MIRRORED = Style(70, mirror=True)
 # More of the head helps with profiles. Without colour, copper and wood stop passing for skin.
 CONTEXT = Style(80, input_side=160, mirror=True, grey=True)
-# These cost a half and a ninth as much. They can compare rolls, but not place landmarks.
-TILED, SMALL_TILED = Style(47, input_side=128, grid=2), Style(24, grid=3)
+# These cost a half, a quarter and a ninth as much. They can compare rolls, but not place landmarks.
+LARGE_TILED = Style(47, input_side=128, grid=2)
+TILED, SMALL_TILED = Style(35, grid=2), Style(24, grid=3)
 
 
 class CloseUps:

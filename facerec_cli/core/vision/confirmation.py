@@ -13,7 +13,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..inputs.images import Picture
-from .closeups import CONTEXT, MIRRORED, PLAIN, SMALL_TILED, TILED, CloseUps, Style
+from .closeups import CONTEXT, LARGE_TILED, MIRRORED, PLAIN, SMALL_TILED, TILED, CloseUps, Style
 from .detectors import rolls_of, sides_of
 from .geometry import angle_between
 
@@ -54,9 +54,9 @@ class Candidates:
         # Most faces are upright, so a far roll has to win clearly. A nearby one only must not lose.
         best = np.maximum(self.boxes["confidence"], self._close["confidence"])
         may_be_rotated = (best < PLAINLY_UPRIGHT) & (sides_of(self.boxes) >= SMALLEST_ROTATED)
-        self._try_rolls(may_be_rotated, FULL_CIRCLE, best + TIE)
+        self._try_rolls(may_be_rotated, FULL_CIRCLE, TILED, best + TIE)
         tilted = (abs(rolls_of(self._close)) > TILTED) & (self._close["confidence"] >= CLEAR)
-        self._try_rolls(tilted, NEARBY, self._close["confidence"] - TIE)
+        self._try_rolls(tilted, NEARBY, LARGE_TILED, self._close["confidence"] - TIE)
 
     def accepted(self) -> Array:
         """Tell which boxes are faces. The costly context view runs only where it could matter."""
@@ -130,13 +130,13 @@ class Candidates:
             hopeful[faint] = tiles["confidence"].max(axis=1) >= HOPELESS
         return hopeful
 
-    def _try_rolls(self, selected: Array, offsets: Array, to_beat: Array) -> None:
+    def _try_rolls(self, selected: Array, offsets: Array, style: Style, to_beat: Array) -> None:
         """Rotate the `selected` boxes by `offsets`, and adopt each roll that reaches `to_beat`."""
         if not len(rows := np.flatnonzero(selected)):
             return
         targets = np.where(self._close["confidence"] >= CLEAR, self._close, self.boxes)[rows]
         rolls = self._rolls[rows, None] + offsets
-        tiles = self._close_ups.detect(self._indexes[rows], targets, rolls, TILED)
+        tiles = self._close_ups.detect(self._indexes[rows], targets, rolls, style)
         winners = tiles["confidence"].argmax(axis=1)
         best = tiles[np.arange(len(rows)), winners]
         # The confidence is almost level for 30 degrees around upright, so find the middle.
