@@ -130,7 +130,7 @@ def _extract(name: str, cache: Path, weights: bool) -> FaceSet:
 
     extractor = replace(FaceExtractor.named("auto", sface() if weights else None), main_only=True)
     found = (extractor.detect(read(path)) for paths in people[:40] for path in paths[:3])
-    geometries = [CropGeometry.of(f.whole or f.cuts[0]) for f in found if f.whole or f.cuts]
+    geometries = [CropGeometry.of(f.whole or f.detected[0]) for f in found if f.whole or f.detected]
     extractor = replace(extractor, alignment=Alignment.of(geometries))
 
     def extract(job):

@@ -63,7 +63,7 @@ def add_photos(scratch, numbers, labels=1):
         faces = DetectedFaces(None, [face(*each) for each in enumerate(shown)])
         picture = PictureId(file_hash, file_hash[16:], Size(750, 1000))
         detections = Detections(picture, faces).with_origins()
-        for person, sample in zip(shown, detections.faces.cuts, strict=True):
+        for person, sample in zip(shown, detections.faces.detected, strict=True):
             if 0 <= person < ENROLLED and len(decisions[person]) < labels:
                 decisions[person].append(Decision(str(path), detections, sample, IS, f"p{person}"))
         signature = signature_of(os.fsencode(path), path.stat())

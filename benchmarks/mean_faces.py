@@ -28,7 +28,7 @@ def mean_faces(faces):
     populations = defaultdict(lambda: defaultdict(list))
     for face in faces:
         if (name := population_of(face)) and face.sample.landmarks is not None:
-            portrait = sface().portrait(face.sample.pixels, face.sample.landmarks)
+            portrait = sface().align_face(face.sample.pixels, face.sample.landmarks)
             populations[name][face.person].append(rgb(portrait))
     print({name: len(people) for name, people in sorted(populations.items())})
     return [

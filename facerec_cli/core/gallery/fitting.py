@@ -169,20 +169,20 @@ def with_best_input(
     subjects = (_unambiguous_faces(labels, person, alignment) for person in people)
     some = list(islice(filter(None, subjects), TRIAL_FACES))
     each = max(2, TRIAL_FACES // max(1, len(some)))
-    portraits: list[list[Array]] = []
+    aligned_faces: list[list[Array]] = []
     for faces in sorted(some, key=lambda faces: len(faces) < 2):
-        if sum(map(len, portraits)) < TRIAL_FACES:
-            portraits.append([_portrait(embedder, face, alignment) for face in faces[:each]])
-    count = sum(map(len, portraits))
-    if len(portraits) < 2 or count < FEWEST_TRIAL_FACES:
+        if sum(map(len, aligned_faces)) < TRIAL_FACES:
+            aligned_faces.append([_aligned(embedder, face, alignment) for face in faces[:each]])
+    count = sum(map(len, aligned_faces))
+    if len(aligned_faces) < 2 or count < FEWEST_TRIAL_FACES:
         return extractor
-    convention = best_convention(embedder.network, portraits, workers)
+    convention = best_convention(embedder.network, aligned_faces, workers)
     mean_faces = embed_mean_faces(embedder.network, convention)
     embedder = replace(
         embedder,
         convention=convention,
         profile=replace(embedder.profile, mean_faces=mean_faces),
-        convention_settled=len(portraits) >= SETTLING_PEOPLE and count >= SETTLING_FACES,
+        convention_settled=len(aligned_faces) >= SETTLING_PEOPLE and count >= SETTLING_FACES,
     )
     return replace(extractor, embedder=embedder)
 
@@ -209,7 +209,7 @@ def _unambiguous_faces(labels: LabelSet, person: int, alignment: Alignment) -> l
     return [faces[min(faces)] for _, faces in sorted(found.items()) if faces][:TRIAL_FACES]
 
 
-def _portrait(embedder: Embedder, face: FaceSample, alignment: Alignment) -> Array:
+def _aligned(embedder: Embedder, face: FaceSample, alignment: Alignment) -> Array:
     """Align a face for the network, by the gallery's usual landmarks if it has none of its own."""
     landmarks = alignment.landmarks(face.size) if face.landmarks is None else face.landmarks
-    return embedder.portrait(face.pixels, landmarks)
+    return embedder.align_face(face.pixels, landmarks)

@@ -17,7 +17,7 @@ from ..linalg import TINY, unit
 from ..parallel.threads import Workers
 from ..scoring.profiling import profile_of_gallery
 from ..vision import descriptions, weights
-from ..vision.embedder import PER_IMAGE, SCALES, Convention, Embedder, embed, portrait, sface
+from ..vision.embedder import PER_IMAGE, SCALES, Convention, Embedder, align_face, embed, sface
 from ..vision.geometry import TEMPLATE, TEMPLATE_SIZE
 from ..vision.network import Network, UnsuitableError
 
@@ -76,7 +76,9 @@ def reference_faces(network: Network) -> list[list[Array]]:
     They are from the ORL Database of Faces, by AT&T Laboratories Cambridge.
     """
     columns = _split_sheet(REFERENCE_FACES)
-    return [[portrait(network, face, TEMPLATE) for face in np.vsplit(each, 2)] for each in columns]
+    return [
+        [align_face(network, face, TEMPLATE) for face in np.vsplit(each, 2)] for each in columns
+    ]
 
 
 def embed_mean_faces(network: Network, convention: Convention) -> Array:
@@ -84,7 +86,7 @@ def embed_mean_faces(network: Network, convention: Convention) -> Array:
 
     They are means over the people of FG-NET (Lanitis et al. 2002) and RMFD (Wang et al. 2020).
     """
-    faces = [portrait(network, face, TEMPLATE) for face in _split_sheet(MEAN_FACES)]
+    faces = [align_face(network, face, TEMPLATE) for face in _split_sheet(MEAN_FACES)]
     return embed(network, convention, faces)
 
 
@@ -102,11 +104,11 @@ def best_convention(
     Each scale is tried in RGB, and the best of them in BGR too if the faces have any colour. A
     `given` convention is only checked for giving usable embeddings.
     """
-    portraits = list(chain.from_iterable(faces))
+    aligned_faces = list(chain.from_iterable(faces))
     people = np.repeat(np.arange(len(faces)), list(map(len, faces)))
 
     def separation_with(convention: Convention) -> float:
-        return separation(embed(network, convention, portraits), people)
+        return separation(embed(network, convention, aligned_faces), people)
 
     scales = ["0..255"] if network.takes_bytes else [*SCALES, PER_IMAGE]
     tried = [given] if given else [Convention("rgb", scale) for scale in scales]
@@ -117,7 +119,7 @@ def best_convention(
         raise UnsuitableError(network.file, "it gives the same numbers, or NaN, for every face")
     best = tried[int(np.argmax(separations))]
     swapped = best._replace(order="bgr")
-    has_colour = any(each.ndim == 3 and np.ptp(each, axis=2).any() for each in portraits)
+    has_colour = any(each.ndim == 3 and np.ptp(each, axis=2).any() for each in aligned_faces)
     order_matters = has_colour and not network.is_grey and not given
     return swapped if order_matters and separation_with(swapped) > max(separations) else best
 

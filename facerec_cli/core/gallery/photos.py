@@ -329,7 +329,7 @@ def pick_face[T](faces: Sequence[T], number: int, path: str) -> T:
 def label_photo(page: Detections, extractor: FaceExtractor) -> NewLabel:
     """Make the label that says that a photo shows someone. It points at the face if it is alone."""
     label, faces = _describe_photo(page, extractor)
-    main = page.faces.cuts[0] if page.faces.cuts else faces.get(WHOLE)
+    main = page.faces.detected[0] if page.faces.detected else faces.get(WHOLE)
     if page.cropped_from:
         label = label._replace(origin=page.cropped_from, pointed=True, face_count=1)
     elif main and label.face_count <= 1:
@@ -347,10 +347,10 @@ def label_face(page: Detections, face: FaceSample | Box, extractor: FaceExtracto
     label = label._replace(origin=origin, pointed=True)
     if origin == page.cropped_from or (isinstance(face, FaceSample) and face.whole):
         label = label._replace(face_count=1)
-    elif not any(label.is_about(each.origin) for each in page.faces.cuts):
+    elif not any(label.is_about(each.origin) for each in page.faces.detected):
         label = label._replace(face_count=label.face_count + 1)
         if isinstance(face, FaceSample):
-            faces[len(page.faces.cuts)] = face
+            faces[len(page.faces.detected)] = face
     return _with_needed_faces(label, faces, page)
 
 

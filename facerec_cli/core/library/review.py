@@ -379,7 +379,9 @@ class Review:
         decision = Decision(self.path_of(face), detections, box, CLEAR)
         if person is not None:
             person = self.known_spelling(person) or _checked_name(person)
-            found = (each for each in detections.faces.cuts if overlap(each.box, box) >= SAME_FACE)
+            found = (
+                each for each in detections.faces.detected if overlap(each.box, box) >= SAME_FACE
+            )
             decision = decision._replace(face=next(found, box), verdict=IS, person=person)
         description = f"Marked {person}" if person else "Removed a mark"
         self._write([decision], description)

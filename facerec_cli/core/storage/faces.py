@@ -224,7 +224,7 @@ class FaceTables:
 
 def by_number(faces: DetectedFaces) -> dict[int, FaceSample]:
     """Number the faces of a picture as they are stored."""
-    return ({WHOLE: faces.whole} if faces.whole else {}) | dict(enumerate(faces.cuts))
+    return ({WHOLE: faces.whole} if faces.whole else {}) | dict(enumerate(faces.detected))
 
 
 def encode_picture(picture: PictureId, cropped_from: Origin | None, file_hash: bytes) -> bytes:

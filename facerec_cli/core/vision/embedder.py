@@ -106,13 +106,13 @@ class Embedder:
         is_sface = self.identity == f"{weights.SFACE.sha256} {SFACE_CONVENTION}"
         return b"" if is_sface else hashlib.sha256(self.identity.encode()).digest()[:8]
 
-    def portrait(self, pixels: Array, landmarks: Array) -> Array:
+    def align_face(self, pixels: Array, landmarks: Array) -> Array:
         """Align the face that has these 5 x 2 landmarks to the network's input."""
-        return portrait(self.network, pixels, landmarks)
+        return align_face(self.network, pixels, landmarks)
 
-    def embed(self, portraits: Sequence[Array]) -> Array:
+    def embed(self, aligned_faces: Sequence[Array]) -> Array:
         """Return one embedding for each aligned face. A poor face gets a shorter vector."""
-        embeddings = embed(self.network, self.convention, portraits)
+        embeddings = embed(self.network, self.convention, aligned_faces)
         if not np.isfinite(embeddings).all():
             raise UnsuitableError(self.network.file, f"it gives NaN for input as {self.convention}")
         return embeddings
@@ -122,16 +122,16 @@ class Embedder:
         self.network.warm_up()
 
 
-def portrait(network: Network, pixels: Array, landmarks: Array) -> Array:
+def align_face(network: Network, pixels: Array, landmarks: Array) -> Array:
     """Align a face to the five-point template, scaled to the input's height and centred."""
     size = network.size
     target = rescale(TEMPLATE, size.height / TEMPLATE_SIZE.height)
     return align(pixels, landmarks, target + np.array([(size.width - size.height) / 2, 0]), size)
 
 
-def embed(network: Network, convention: Convention, portraits: Sequence[Array]) -> Array:
+def embed(network: Network, convention: Convention, aligned_faces: Sequence[Array]) -> Array:
     """Return one embedding for each aligned face, as the rows of an array."""
-    pixels = (grey(each)[..., None] if network.is_grey else rgb(each) for each in portraits)
+    pixels = (grey(each)[..., None] if network.is_grey else rgb(each) for each in aligned_faces)
     return np.array([network(convention.apply(each)) for each in pixels])
 
 

@@ -51,14 +51,14 @@ class DetectedFaces(NamedTuple):
     """The two ways to read a picture. A gallery's alignment chooses between them."""
 
     whole: FaceSample | None  # the picture itself, if it may be a ready-made crop
-    cuts: list[FaceSample]  # the faces that were detected in it, the main one first
+    detected: list[FaceSample]  # the faces that were detected in it, the main one first
 
     def all(self) -> list[FaceSample]:
-        return [self.whole, *self.cuts] if self.whole else self.cuts
+        return [self.whole, *self.detected] if self.whole else self.detected
 
     def map(self, change: Callable[[FaceSample], FaceSample]) -> DetectedFaces:
         """Apply a function to every face."""
-        return DetectedFaces(self.whole and change(self.whole), list(map(change, self.cuts)))
+        return DetectedFaces(self.whole and change(self.whole), list(map(change, self.detected)))
 
 
 class Detections(NamedTuple):
@@ -70,7 +70,7 @@ class Detections(NamedTuple):
 
     def with_origins(self) -> Detections:
         """Give each face its origin. The main face of a crop is the one that it was cut from."""
-        main = (self.faces.whole, *self.faces.cuts[:1]) if self.cropped_from else ()
+        main = (self.faces.whole, *self.faces.detected[:1]) if self.cropped_from else ()
 
         def with_origin(face: FaceSample) -> FaceSample:
             origin = self.cropped_from if face in main else Origin(self.picture, face.box)

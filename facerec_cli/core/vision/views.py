@@ -41,7 +41,7 @@ def embed_views(face: FaceSample, alignment: Alignment, embedder: Embedder) -> A
     """
 
     def aligned(landmarks: Array) -> Array:
-        return brightened_face(embedder.portrait(face.pixels, landmarks))
+        return brightened_face(embedder.align_face(face.pixels, landmarks))
 
     if face.landmarks is None or (alignment.takes_whole(face) and not alignment.misses(face)):
         # The gallery's landmarks serve a crop that is too dark for the detector. The crop's own

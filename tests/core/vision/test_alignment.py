@@ -24,7 +24,7 @@ def test_crops_from_the_web_are_not_taken_for_aligned(monkeypatch, shared, patte
     extractor = FaceExtractor.named("yunet", None)
     files = sorted((shared / "data").glob(pattern))[:30]
     found = [extractor.detect(Picture(file.read_bytes())) for file in files]
-    geometries = [CropGeometry.of(whole or cuts[0]) for whole, cuts in found]
+    geometries = [CropGeometry.of(whole or faces[0]) for whole, faces in found]
     assert len(files) == 30 and Alignment.of(geometries).crops == aligned
 
 

@@ -108,19 +108,19 @@ def test_each_face_of_a_picture_is_set_upright(extractor, albums, compose):
 def test_a_profile_beside_a_frontal_face(extractor, shared):
     for name in ("portrait.jpg", "portrait-orientation-6.jpg"):
         found = extractor.detect(Picture((shared / "samples/xmp" / name).read_bytes()))
-        assert [round(face.box[0], -2) for face in found.cuts] == [300, 500]
+        assert [round(face.box[0], -2) for face in found.detected] == [300, 500]
 
 
 def test_a_face_half_behind_another_is_not_taken_for_it(extractor, shared):
     picture = Picture((shared / "data/lfw/Roy_Moore/Roy_Moore_0003.jpg").read_bytes())
-    assert [face.box[0] < 30 for face in extractor.detect(picture).cuts] == [False, True]
+    assert [face.box[0] < 30 for face in extractor.detect(picture).detected] == [False, True]
 
 
 def test_the_main_face_is_the_first_of_all(extractor, albums):
     main_only, crowded = replace(extractor, main_only=True), 0
     for photo in (photo for album in albums.values() for photo in album):
         picture = Picture(photo.read_bytes())
-        (main,), everyone = main_only.detect(picture).cuts, extractor.detect(picture).cuts
+        (main,), everyone = main_only.detect(picture).detected, extractor.detect(picture).detected
         assert np.array_equal(main.landmarks, everyone[0].landmarks)
         crowded += len(everyone) > 1
     assert crowded > 5
@@ -154,7 +154,7 @@ def test_blurred_strangers_are_not_grouped(full, shared, tmp_path):
 
 
 def test_a_blurred_face_loses_weight_but_a_small_face_does_not(extractor, subject):
-    face = extractor.detect(Picture(subject[1].read_bytes())).cuts[0]
+    face = extractor.detect(Picture(subject[1].read_bytes())).detected[0]
     photo = Image.open(subject[1])
     small = photo.resize((50, 50), Image.Resampling.BOX).resize(photo.size)
     images = (photo, small, photo.filter(ImageFilter.GaussianBlur(8)))
@@ -164,7 +164,7 @@ def test_a_blurred_face_loses_weight_but_a_small_face_does_not(extractor, subjec
 
 def test_only_a_doubtful_face_costs_a_second_pass(extractor, subject):
     def views(image):
-        face = extractor.detect(Picture(np.asarray(image))).cuts[0]
+        face = extractor.detect(Picture(np.asarray(image))).detected[0]
         return len(embed_views(face, extractor.alignment, extractor.embedder))
 
     clear = Image.open(subject[1])
@@ -176,8 +176,8 @@ def test_any_network_gets_the_second_view_and_the_blur_guard(extractor, shared, 
     embedder = open_network(shared / "weights/mobilefacenet.onnx", "rgb,imagenet")
 
     def views(image):
-        face = extractor.detect(Picture(np.asarray(image))).cuts[0]
-        plain = embedder.embed([embedder.portrait(face.pixels, face.landmarks)])
+        face = extractor.detect(Picture(np.asarray(image))).detected[0]
+        plain = embedder.embed([embedder.align_face(face.pixels, face.landmarks)])
         embedded = embed_views(face, extractor.alignment, embedder)
         return len(embedded), np.linalg.norm(embedded[0]) / np.linalg.norm(plain)
 
@@ -189,7 +189,7 @@ def test_any_network_gets_the_second_view_and_the_blur_guard(extractor, shared, 
 
 def test_faces_do_not_depend_on_threads_or_on_earlier_pictures(extractor, shared):
     def landmarks(photo):
-        faces = extractor.detect(Picture(photo.read_bytes())).cuts
+        faces = extractor.detect(Picture(photo.read_bytes())).detected
         return [face.image_landmarks.tolist() for face in faces]
 
     photos = sorted((shared / "data/wider/photos").iterdir())[:4]
@@ -201,7 +201,7 @@ def test_faces_do_not_depend_on_threads_or_on_earlier_pictures(extractor, shared
 @given(st.integers(1, 1500), st.integers(1, 40), st.booleans(), st.sampled_from(["yunet", "haar"]))
 def test_a_flat_strip_of_any_shape_has_no_face(extractor, length, breadth, tall, detector):
     pixels = np.full((length, breadth) if tall else (breadth, length), 90, np.uint8)
-    assert replace(extractor, detector=detector).detect(Picture(pixels)).cuts == []
+    assert replace(extractor, detector=detector).detect(Picture(pixels)).detected == []
 
 
 @given(st.floats(-179, 179), st.floats(0.1, 20))
