@@ -35,11 +35,13 @@ class Nearest(Classifier):
     metric: str = choice("l2", "l1", "linf", "cosine")
 
     def fit(self, by_person: Sequence[Array]) -> Arrays:
+        """Keep every gallery sample, and the row at which each person's samples start."""
         samples = rows(np.concatenate(by_person))
         starts = np.searchsorted(owners(by_person), np.arange(len(by_person)))
         return {"samples": unit(samples) if self.metric == "cosine" else samples, "starts": starts}
 
     def score(self, state: Arrays, x: Array) -> Array:
+        """Return minus the log of each probe's distance to each person's nearest sample."""
         distances = self._distances(state["samples"], rows(x))
         nearest = np.minimum.reduceat(distances, state["starts"], axis=1)
         return -np.log(np.maximum(nearest, TINY))
@@ -76,7 +78,10 @@ class MeanCosine(Classifier):
 
 
 def rank_setting() -> Any:
-    """Declare the most dimensions that a person gets. Nine span nearly all lighting of a face."""
+    """Declare the setting that limits the dimensions of each person's subspace.
+
+    The default leaves room beyond the nine that span nearly all lighting of a face.
+    """
     return setting(16, 1, 200)
 
 
@@ -127,6 +132,7 @@ class Regression(Regressor):
         return basis * np.sqrt(1 - remaining**2)[:, None]
 
     def score(self, state: Arrays, x: Array) -> Array:
+        """Return minus the log of each probe's residual in each person's subspace."""
         explained = coefficients(state["basis"], unit(rows(x)))
         return neg_log_residual(1 - np.einsum("npr,npr->np", explained, explained))  # E23
 
@@ -152,6 +158,7 @@ class Generalised(Regressor):
     rank: int = rank_setting()
 
     def fit(self, by_person: Sequence[Array]) -> Arrays:
+        """Compute each person's basis and its Gram matrix, channel by channel."""
         basis = subspace_bases(by_person, self.rank)
         x = _channels_first(basis.reshape(*basis.shape[:2], *by_person[0].shape[1:]), 2)
         return {"x": x, "gram": x.astype(np.float64) @ x.swapaxes(2, 3)}
@@ -207,6 +214,7 @@ class Modular(Regressor):
             raise FacerecError(f"span={self.span} does not fit in grid={self.grid}; lower it")
 
     def fit(self, by_person: Sequence[Array]) -> Arrays:
+        """Fit each person's blocks, and stack the results with the people on the second axis."""
         parts = stack_named([self._fit_person(limit_rank(own, self.rank)) for own in by_person])
         return {name: np.ascontiguousarray(part.swapaxes(0, 1)) for name, part in parts.items()}
 
@@ -247,6 +255,7 @@ class Modular(Regressor):
         return fit_energy / np.where(is_textured, energy, np.inf)[:, None], is_textured
 
     def score(self, state: Arrays, x: Array) -> Array:
+        """Return the mean of minus the log residual, over the blocks that are not flat."""
         share, is_textured = self.explained(state, x)
         return (neg_log_residual(1 - share).sum(axis=0) / np.maximum(is_textured.sum(axis=0), 1)).T
 

@@ -72,6 +72,7 @@ class Pixels(GreyFeatures):
         return True
 
     def describe(self, state: Arrays, images: Array) -> Array:
+        """Scale each image as `norm` says: to 0..1, or to unit length with or without its mean."""
         if self.norm == "none":
             return images / 255
         if self.norm == "zero-mean":
@@ -238,6 +239,7 @@ class Lbp(GreyFeatures):
     cell: int = setting(8, 3, 128)
 
     def describe(self, state: Arrays, images: Array) -> Array:
+        """Return a histogram of the 59 uniform patterns for each cell of each image."""
         is_brighter = neighbour_differences(images, EIGHT_NEIGHBOURS) >= 0
         patterns = np.packbits(is_brighter, axis=-1)[..., 0]
         return cell_histograms(BIN_OF_PATTERN[patterns], 59, self.cell)
@@ -262,11 +264,13 @@ class Lqp(GreyFeatures):
     codebook: int = setting(150, 2, 1_000)
 
     def fit(self, gallery: Gallery) -> Arrays:
+        """Learn a codebook of ternary patterns from a sample of the gallery's images."""
         images = np.concatenate(training_images(gallery, self.size, people=40, photos=2))
         patterns = self._split_ternary(images).reshape(-1, len(DISK))
         return {"words": learn_codebook(patterns, self.codebook)}
 
     def describe(self, state: Arrays, images: Array) -> Array:
+        """Return each image's cell histograms of codebook words, scaled to unit length."""
         words = state["words"]
         codes = (nearest_word(self._split_ternary(image[None])[:, 0], words) for image in images)
         return unit(np.array([cell_histograms(c, len(words), self.cell).ravel() for c in codes]))

@@ -157,6 +157,7 @@ class Learned(GreyFeatures):
             w /= np.linalg.norm(w)
 
     def describe(self, state: Arrays, images: Array) -> Array:
+        """Filter each image, and return its descriptors or their cell histograms of words."""
         descriptors = patches(unit_samples(images)) @ state["filters"].T
         if not self.codebook:
             lengths = np.linalg.norm(descriptors, axis=-1, keepdims=True)

@@ -35,6 +35,7 @@ class Pca(Projection):
         return replace(self, centred=False)
 
     def fit(self, by_person: Sequence[Array]) -> Arrays:
+        """Find the mean and the leading principal axes of all the gallery's samples."""
         x = rows(np.concatenate(by_person))
         mean = x.mean(axis=0) * self.centred  # E1
         return {"mean": mean, "axes": require_axes(span(x - mean, self.dims)[1])}  # E2–E4
@@ -84,6 +85,7 @@ class Lda(Pca):
     shrink: float = setting(0.1, 1e-9, 1e3)
 
     def fit(self, by_person: Sequence[Array]) -> Arrays:
+        """Find the discriminant axes within the span of the gallery's samples."""
         pca = Pca(dims=Pca.needs.most_faces, centred=self.centred)
         state = pca.fit(by_person)
         reduced = [pca.apply(state, samples) for samples in by_person]
@@ -105,6 +107,7 @@ class KernelPca(Pca):
     width: float = setting(1.0, 0.01, 100)  # σ, in median distances between gallery faces
 
     def fit(self, by_person: Sequence[Array]) -> Arrays:
+        """Find the leading eigenvectors of the gallery's kernel matrix, and keep its samples."""
         x = rows(np.concatenate(by_person))
         bandwidth = np.array(2 * self.width**2 * np.median(_squared_distances(x, x)) + TINY)
         k = self._kernel(x, x, bandwidth).astype(np.float64)
@@ -131,6 +134,7 @@ class KernelLda(KernelPca):
     shrink: float = setting(0.1, 1e-9, 1e3)
 
     def fit(self, by_person: Sequence[Array]) -> Arrays:
+        """Find the discriminant axes among the gallery's kernel principal components."""
         kpca = KernelPca(self.needs.most_faces, self.centred, self.kernel, self.width)
         state = kpca.fit(by_person)
         reduced = [kpca.apply(state, samples) for samples in by_person]
@@ -184,6 +188,7 @@ class Urc(Projection):
     keep: float = setting(0.95, 0.01, 1)
 
     def fit(self, by_person: Sequence[Array]) -> Arrays:
+        """Keep the share `keep` of the axes, starting with the least within-person error."""
         basis, by_person = reduce_to_span(by_person)
         least_error_first = np.linalg.eigh(within_error(by_person))[1].T  # E36
         count = max(1, round(self.keep * len(basis)))
@@ -200,6 +205,7 @@ class Ldrc(Projection):
     shrink: float = setting(0.1, 1e-9, 1e3)
 
     def fit(self, by_person: Sequence[Array]) -> Arrays:
+        """Find the axes with the greatest ratio of between-person to within-person error."""
         basis, by_person = reduce_to_span(by_person)
         count = min(self.dims, max(1, round(self.keep * len(basis))))
         between, within = between_error(by_person), within_error(by_person)

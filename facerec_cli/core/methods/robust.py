@@ -34,6 +34,7 @@ class Reweighted(Regressor):
         raise NotImplementedError
 
     def score(self, state: Arrays, x: Array) -> Array:
+        """Score the probes against a few people at a time, which bounds the memory."""
         y, basis = unit(rows(x)), state["basis"]
         step = max(1, VALUES_AT_ONCE // y.size)
         parts = [
@@ -76,6 +77,7 @@ class Huber(Reweighted):
         return errors
 
     def score_people(self, refit: Refit, y: Array, shape: tuple[int, ...]) -> Array:
+        """Return minus the log of each robust fit's squared residual, or of its Huber loss."""
         size = np.abs(self.residuals(refit, y))
         if self.measure == "distance":
             return neg_log_residual(np.vecdot(size, size))
@@ -107,6 +109,7 @@ class Trimmed(Reweighted):
     start: str = choice("trimmed", "plain")  # the fit that decides which pixels are outliers
 
     def score_people(self, refit: Refit, y: Array, shape: tuple[int, ...]) -> Array:
+        """Return minus the log of each fit's residual on the pixels that are not covered."""
         if self.start == "trimmed":
             return neg_log_residual(self.residuals(refit, y, shape)[1])
         errors = refit(np.ones((1, y.shape[1]), np.float32))  # E59
@@ -183,6 +186,7 @@ class Sparse(Regressor):
     rank: int = rank_setting()
 
     def fit(self, by_person: Sequence[Array]) -> Arrays:
+        """Make the dictionary of everyone's samples, and the factors that coding reuses."""
         by_person = [unit(rows(limit_rank(samples, self.rank))) for samples in by_person]
         atoms = np.concatenate(by_person)
         singular_values, basis = span(atoms)
@@ -215,6 +219,7 @@ class Sparse(Regressor):
         return x, ERROR_UNIT * e
 
     def score(self, state: Arrays, x: Array) -> Array:
+        """Code each probe, and return minus the log of the residual of each person's atoms."""
         code, _ = self.code(state, unit(rows(x)))
         clean = code @ state["atoms"]  # y − e
         energy = np.vecdot(clean, clean) + TINY
