@@ -78,6 +78,10 @@ class CachedExtraction(Extraction):
         pixels: bool,
         for_gallery: bool = False,
     ) -> Generator[list[ExtractedPhoto]]:
+        """Yield the photos' faces in order, in lists, reading only the files that the index lacks.
+
+        New results are saved every `SAVE_SECONDS`, and when the generator ends or is closed.
+        """
         keys = CacheKeys.of(extractor, pixels, for_gallery)
         files, known = self._look_up(sources, extractor, keys, workers)
         unknown = [source for source, pages in zip(sources, known, strict=True) if not pages]
@@ -106,6 +110,11 @@ class CachedExtraction(Extraction):
     def video(
         self, source: Source, extractor: FaceExtractor, every: float, workers: Workers, pixels: bool
     ) -> Iterator[Extracted]:
+        """Yield the faces of each sampled frame, from the index or else by decoding the video.
+
+        A decoded video is saved only if it was read to its end, did not change meanwhile, and has
+        at most `LARGEST_VIDEO` bytes of thumbnails.
+        """
         keys, before = CacheKeys.of(extractor, pixels, every=every), _status_of(source)
         (file,), (known,) = self._look_up([source], extractor, keys, workers)
         if known:
@@ -124,7 +133,11 @@ class CachedExtraction(Extraction):
     def _look_up(
         self, sources: Sequence[Source], extractor: FaceExtractor, keys: CacheKeys, workers: Workers
     ) -> tuple[list[IndexedFile | None], list[list[Extracted]]]:
-        """Return each source as a hashed file, and its pages or frames if the index has them."""
+        """Return each source as a hashed file, and its pages or frames if the index has them.
+
+        Stored faces that lack an embedding get one. Those embeddings are saved to the index, and so
+        are new paths of content that it already holds.
+        """
         by_path, new_paths = self.hash_files(sources, workers)
         files = [by_path.get(source.path) if source.content is None else None for source in sources]
         stored = self.store.detections([file.file_hash for file in files if file], *keys)
@@ -142,8 +155,8 @@ class CachedExtraction(Extraction):
             faces = page.faces.map(lambda face: embedded.get(face, face))
             return choose_and_embed(page._replace(faces=faces), extractor)
 
-        copies = [(file, ()) for file in new_paths if file.file_hash in stored]
-        self._save(keys, copies, list(embedded.values()))
+        known_content = [(file, ()) for file in new_paths if file.file_hash in stored]
+        self._save(keys, known_content, list(embedded.values()))
         return files, [
             list(map(extracted, stored.get(file.file_hash, ()))) if file else [] for file in files
         ]
@@ -168,9 +181,10 @@ class CachedExtraction(Extraction):
     def hash_files(
         self, sources: Sequence[Source], workers: Workers
     ) -> tuple[dict[str, IndexedFile], list[IndexedFile]]:
-        """Hash the regular files among `sources`, and list those that are new at their paths.
+        """Return the regular files with their hashes, by path, and a list of the new or changed.
 
-        A file is looked for by its path, then by its signature, and is only then read.
+        A file is read only if the index knows neither its path with its signature, nor its
+        signature alone. Unreadable files are left out, and nothing is saved.
         """
         located = _locate(sources)
         files = self._unchanged_files(located)
@@ -193,7 +207,7 @@ class CachedExtraction(Extraction):
         files: Sequence[tuple[IndexedFile, Sequence[Detections]]],
         embedded: Sequence[FaceSample] = (),
     ) -> None:
-        """Write to the index. After a failure the run goes on without writing."""
+        """Write to the index. After one failure, notify the user and never write again."""
         if (files or embedded) and self.is_writable:
             try:
                 self.store.save(files, embedded, *keys)
@@ -211,7 +225,7 @@ def extraction_through(index: Path | None, notify: Callable[[str], None]) -> Ext
 
 
 def _locate(sources: Sequence[Source]) -> dict[str, LocatedFile]:
-    """Describe each regular file among `sources`, by its path as given."""
+    """Return the absolute path, signature and status of each regular file, by its given path."""
     here, located = os.getcwd(), {}
     for source in sources:
         if status := _status_of(source):

@@ -54,7 +54,7 @@ def with_checksum(content: bytes, context: str) -> bytes:
 
 
 def checked(blob: object, context: str) -> memoryview:
-    """Return the bytes that `with_checksum` was given, or raise `DamageError`."""
+    """Verify the checksum and return the bytes after it, or raise `DamageError`."""
     if not isinstance(blob, bytes) or len(blob) < 4:
         raise DamageError("a part is missing")
     content = memoryview(blob)[4:]
@@ -145,7 +145,10 @@ class Database:
         )
 
     def _check_header(self) -> None:
-        """Refuse another kind of file. It is opened as immutable, so SQLite cannot write to it."""
+        """Raise if the file is of another kind, or has a format that this release cannot read.
+
+        The file is opened as immutable, so SQLite cannot write to it.
+        """
         application = found = 0
         try:
             if os.path.isfile(self.path):
@@ -168,7 +171,7 @@ class Database:
             )
 
     def _prepare(self, create: bool) -> None:
-        """Create the tables of a new file, and check that an old one is not cut off."""
+        """Set the connection's options, create a new file's tables, and refuse a truncated file."""
         self.run("PRAGMA foreign_keys = ON")
         self.run("PRAGMA secure_delete = ON")
         if create and not self.format:
@@ -188,7 +191,7 @@ class Database:
                 raise DamageError("it is cut off")
 
     def _execute(self, sql: str, values: Sequence[object]) -> sqlite3.Cursor:
-        """Run one statement, waiting for as long as another program holds the lock."""
+        """Run one statement, waiting up to `BUSY_SECONDS` while another program holds the lock."""
         # We wait in many short steps, because Ctrl-C cannot interrupt SQLite's own wait.
         for _ in range(10 * BUSY_SECONDS):
             try:
@@ -261,7 +264,7 @@ class Database:
             yield
 
     def migrate_a_copy(self) -> None:
-        """Make a file of an earlier format readable, without writing to it."""
+        """Switch to a migrated temporary copy if the format is old. The file is not written."""
         if self.format != self.schema.format:
             self.continue_on_a_copy()
             with self.writing():
@@ -329,7 +332,7 @@ class Database:
 
 
 def check_path(path: str, schema: Schema) -> None:
-    """Refuse what cannot be the name of a file."""
+    """Raise if the path is empty, contains a null character, or names a folder."""
     if not path or "\0" in path:
         raise FacerecError(f"the {schema.noun} has no file name; give one with `{schema.noun}`")
     if os.path.basename(path) in ("", ".", "..") or os.path.isdir(path):

@@ -94,9 +94,10 @@ class _StoredFace(FaceSample):
 
 
 def thumbnail_of(face: FaceSample, lossless: bool = False) -> Thumbnail:
-    """Compress a face's pixels, unless they are compressed already.
+    """Return a face's pixels as a JPEG or PNG, compressing them only if they are not yet.
 
-    A face from a photo has been through JPEG before. A ready-made crop must stay exact.
+    A whole picture, such as a ready-made crop, must stay exact, so it becomes a PNG, as does any
+    face with `lossless`. Other faces become JPEGs, as their photos usually were.
     """
     if isinstance(face.read_pixels, Thumbnail):
         return face.read_pixels
@@ -106,7 +107,7 @@ def thumbnail_of(face: FaceSample, lossless: bool = False) -> Thumbnail:
 
 
 def as_stored(face: FaceSample, lossless: bool = False) -> FaceSample:
-    """Return the face with the very pixels that it will have when it is read back."""
+    """Return the face with compressed pixels, exactly as it will be when it is read back."""
     if isinstance(face.read_pixels, StoredThumbnail):
         return face
     return replace(face, read_pixels=thumbnail_of(face, lossless))
@@ -171,7 +172,7 @@ class FaceTables:
         return found
 
     def detections(self, pictures: Sequence[tuple[int, bytes, bytes]]) -> list[Detections]:
-        """Complete rows of (id, file hash, record) from the table `pictures` with their faces."""
+        """Read the faces of these `pictures` rows, each given as (id, file hash, record)."""
         faces, found = self.faces_by_number(picture for picture, _, _ in pictures), []
         for picture, file_hash, record in pictures:
             whole = faces[picture].pop(WHOLE, None)
@@ -223,7 +224,7 @@ class FaceTables:
 
 
 def by_number(faces: DetectedFaces) -> dict[int, FaceSample]:
-    """Number the faces of a picture as they are stored."""
+    """Return a picture's faces by number: `WHOLE` for the whole picture, the others from 0."""
     return ({WHOLE: faces.whole} if faces.whole else {}) | dict(enumerate(faces.detected))
 
 

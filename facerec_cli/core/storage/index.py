@@ -46,8 +46,8 @@ FORGET_FILE_OF_FACE = """DELETE FROM pictures WHERE file_hash = (
 )"""
 
 
-def _start_afresh(index: Database) -> None:
-    """Empty an index of format 1. Its faces lack thumbnails and origins, so are found again."""
+def _empty_format_1_index(index: Database) -> None:
+    """Replace the tables of format 1 with empty ones, as its faces lack thumbnails and origins."""
     for statement in ["DROP TABLE scans", "DROP TABLE files", *TABLES]:
         index.run(statement)
 
@@ -57,7 +57,7 @@ INDEX = Schema(
     application_id=b"fidx",
     format=2,
     tables=TABLES,
-    migrations={1: _start_afresh},
+    migrations={1: _empty_format_1_index},
     if_missing="a search with `index` makes one",
     if_damaged="delete it, and it will be made again",
 )
@@ -110,9 +110,10 @@ class IndexStore(Database):
     def detections(
         self, file_hashes: Sequence[bytes], detector: bytes, network: bytes
     ) -> dict[bytes, list[Detections]]:
-        """Read what a detector found in each page or frame of some files.
+        """Read what a detector found in each page or frame of some files, by file hash.
 
-        Damaged rows are deleted and left out, so that their files are read again.
+        If any row is damaged, this detector's results for all of these files are deleted, unless
+        the index cannot be written. Nothing is then returned, so the files are read again.
         """
         found = defaultdict[bytes, list[Detections]](list)
         with self.reading():
@@ -138,7 +139,11 @@ class IndexStore(Database):
         detector: bytes,
         network: bytes,
     ) -> None:
-        """Store files with their new detections, and new embeddings of faces that are stored."""
+        """Store files with their new detections, and new embeddings of faces that are stored.
+
+        A file keeps the results of its last `KEPT_DETECTORS` detectors. If a path now has other
+        content, the old content's faces are deleted, unless another path still has it.
+        """
         tables = FaceTables(self, network)
         with self.writing():
             replaced: list[tuple[bytes]] = []
@@ -153,7 +158,10 @@ class IndexStore(Database):
             self._drop_unused(replaced)
 
     def _make_room(self, file_hash: bytes, detector: bytes) -> bool:
-        """Drop a file's oldest results. Return False if it has this detector's already."""
+        """Delete a file's oldest results so that this detector's fit, and return True.
+
+        If the file already has this detector's results, delete nothing and return False.
+        """
         sql = "SELECT detector FROM pictures WHERE file_hash = ? GROUP BY detector ORDER BY max(id)"
         stored = [key for (key,) in self.run(sql, file_hash)]
         if detector in stored:
@@ -171,7 +179,10 @@ class IndexStore(Database):
                 self._drop_unused(hashes)
 
     def _drop_unused(self, file_hashes: Iterable[tuple[bytes]]) -> None:
-        """Delete all that is known about each of these contents, unless some file still has it."""
+        """Delete the faces and the date of each of these hashes that no indexed file has any more.
+
+        Any such deletion also clears the table `vectors`, which may repeat those faces' vectors.
+        """
         for (file_hash,) in file_hashes:
             if not self.run("SELECT 1 FROM files WHERE file_hash = ? LIMIT 1", file_hash):
                 self.run("DELETE FROM pictures WHERE file_hash = ?", file_hash)
@@ -187,14 +198,21 @@ class IndexStore(Database):
         return {file_hash for (file_hash,) in self.run(sql, detector, network)}
 
     def files_with(self, hashes: Set[bytes], detector: bytes) -> set[bytes]:
-        """Return the hashes of the files whose content, or whose pixels, have one of these."""
+        """Return the hashes of the files whose file hash or pixel hash is among `hashes`.
+
+        Only the files that `detector` has scanned are considered.
+        """
         if not hashes:
             return set()
         rows = self.run("SELECT file_hash, record FROM pictures WHERE detector = ?", detector)
         return {row[0] for row in rows if not hashes.isdisjoint(Origin.hashes_in(row[1][4:]))}
 
     def embeddings(self, network: bytes, width: int) -> Iterator[tuple[Array, Array]]:
-        """Yield the ids and the embeddings of all faces, some at a time, without damaged ones."""
+        """Yield the ids and the embeddings of all faces that a network has embedded, in batches.
+
+        A damaged embedding is left out, and all results for its file are deleted if the index can
+        be written, so that the file is read again.
+        """
         sql = "SELECT face, vector FROM embeddings WHERE face > ? AND network = ? ORDER BY face"
         last = 0
         while rows := self.run(f"{sql} LIMIT {EMBEDDINGS_AT_ONCE}", last, network):
@@ -254,7 +272,11 @@ class IndexStore(Database):
         return {}
 
     def put_groups(self, key: bytes, groups: Arrays, vectors: Arrays, network: bytes) -> None:
-        """Store groups. The vectors are left out if a face has been erased in the meantime."""
+        """Store the groups under `key`, and delete all but the newest `KEPT_DETECTORS` groupings.
+
+        The vectors are left out if they are too large, or if the index has gained or lost an
+        embedded face since the groups were made.
+        """
         with self.writing():
             sql = "INSERT OR REPLACE INTO groups VALUES (NULL, ?, ?)"
             revision = self.insert(sql, key, pack(groups, key.hex()))

@@ -89,7 +89,11 @@ class Label(NamedTuple):
         return is_gone(self.path) or digest(self.path) not in (None, self.file_hash)
 
     def needs(self, face: FaceSample) -> bool:
-        """Tell whether the model must keep this face of the label's photo."""
+        """Tell whether the model must keep this face of the label's photo.
+
+        Only an "is" label needs faces: all of them if it points at none, and otherwise the one that
+        it points at. It then needs the whole picture too, if that shows at most one face.
+        """
         if self.verdict != IS or not self.pointed:
             return self.verdict == IS
         if face.whole:
@@ -170,7 +174,7 @@ class Labels:
         return self._look_up("person", person)
 
     def in_picture(self, key: bytes) -> list[Label]:
-        """List the labels of a picture, of its copies, and of the crops that were made from it."""
+        """List the labels of a picture, in any file with its pixels and in crops made from it."""
         return self._look_up("picture_key", key)
 
     def of_picture_row(self, picture: int) -> list[Label]:
@@ -186,7 +190,10 @@ class Labels:
             return self.tables.faces_by_number({label.picture for label in labels})
 
     def add(self, new: NewLabel) -> Label:
-        """Store a label with its faces, which replace earlier copies of the same faces."""
+        """Store a label with its faces, and return it with its id.
+
+        Faces that are stored already are replaced. Every label of the photo is marked as changed.
+        """
         label = new.label._replace(
             id=next(self._new_ids), picture=self._picture_row(new), face=None
         )
@@ -208,7 +215,7 @@ class Labels:
         return label
 
     def _picture_row(self, new: NewLabel) -> int:
-        """Find or add the row of a label's photo."""
+        """Find or add the row of a label's photo. Update a row whose `PictureId` is out of date."""
         picture = new.label.picture_id
         file_hash = picture.file_hash or picture.pixel_hash  # a video's frame has only the second
         sql = "SELECT id, record FROM pictures WHERE file_hash = ?"
@@ -224,7 +231,7 @@ class Labels:
     def set_picture_id(
         self, row: int, picture: PictureId, cropped_from: Origin | None = None
     ) -> None:
-        """Record what decoding a photo again has shown, such as the hash of its pixels."""
+        """Store a photo's new `PictureId` in its row and its labels, and mark those as changed."""
         labels = self.of_picture_row(row)
         record = encode_picture(picture, cropped_from, picture.file_hash or picture.pixel_hash)
         self._database.run("UPDATE pictures SET record = ? WHERE id = ?", record, row)
@@ -236,7 +243,10 @@ class Labels:
             self.mark_changed(self[label.id])
 
     def update(self, label: Label) -> bool:
-        """Overwrite the stored label that has this id, and tell whether that changed anything."""
+        """Overwrite the stored label that has this id, and tell whether that changed anything.
+
+        Unlike `add`, `drop` and `reassign`, this does not call `mark_changed`.
+        """
         if label == (old := self[label.id]):
             return False
         self._forget(old)
@@ -277,11 +287,13 @@ class Labels:
         self._remember(label)
 
     def _remember(self, label: Label | tuple[Any, ...]) -> None:
+        """Add a label to the lookup tables in memory."""
         self._by_id[label[0]] = label
         for key in _index_keys(label):
             self._ids[key].add(label[0])
 
     def _forget(self, label: Label) -> None:
+        """Remove a label from the lookups by person and by picture. The file is not changed."""
         for key in _index_keys(label):
             self._ids[key].remove(label.id)
 

@@ -98,7 +98,7 @@ def _pop_faces(model: Database, photo: dict[str, Any]) -> dict[int, FaceSample]:
 def _label_of(
     photo: dict[str, Any], old_faces: dict[int, FaceSample]
 ) -> tuple[NewLabel, FaceSample | None]:
-    """Make the label for a row of format 2's photos, and return the face that it had in use."""
+    """Return the label for a row of format 2's photos, and the face that the gallery used."""
     if photo["origin"] not in SOURCES or not isinstance(photo["sha256"], bytes):
         raise DamageError("a photo cannot be read")
     whole = next((face for face in old_faces.values() if face.whole), None)

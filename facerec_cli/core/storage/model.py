@@ -155,7 +155,7 @@ class ModelStore(Database):
         return descriptions.from_arrays(settings.network, self.name) if settings.embedder else None
 
     def crop_geometries(self) -> dict[int, CropGeometry]:
-        """Tell for each stored picture with a face whether it may be a crop, and of what shape."""
+        """Return the `CropGeometry` of each stored picture that has a face, by its row."""
         sql = "SELECT picture, min(number) FROM faces GROUP BY picture"
         with self.reading():
             first_numbers = dict(self.run(sql))
@@ -196,7 +196,10 @@ class ModelStore(Database):
         self.run("UPDATE people SET name = ? WHERE id = ?", encode_name(name), person)
 
     def recount(self, person: int) -> None:
-        """Update the count of a person's faces. Someone whom no label mentions is forgotten."""
+        """Update the stored count of a person's gallery faces.
+
+        With no face left, their templates are deleted. With no label left, so is the person.
+        """
         sql = "SELECT count(face), count(*) FROM labels WHERE person = ?"
         ((faces, labels),) = self.run(sql, person)
         self.run("UPDATE people SET photos = ? WHERE id = ?", faces, person)
@@ -207,7 +210,7 @@ class ModelStore(Database):
             self.run("DELETE FROM former_names WHERE person = ?", person)
 
     def gallery_faces(self, person: int) -> list[GalleryFace]:
-        """List a person's faces by file hash, so that the order of enrolment has no effect."""
+        """List a person's gallery faces, sorted by file hash and not by order of enrolment."""
         with self.reading():
             rows = self.run(
                 f"SELECT {CHECKED_COLUMNS}, labels.id, path, picture FROM labels "
@@ -327,7 +330,10 @@ class Removals:
         return has_photos or self.meaning_in_format_1(name) == REMOVED
 
     def of_photo(self, name: str, photo: bytes | str) -> int | None:
-        """Return the number of the removal that took a photo, given by its hash or its path."""
+        """Return the number of the removal that deleted this photo under this name, or None.
+
+        `photo` is a file hash or a path. Under `ANY_NAME` it is a face's `Origin.id`.
+        """
         numbers = self._numbers.get(self._hash(name.casefold()), {})
         return numbers.get(self._hash(name.casefold(), os.fsencode(photo)))
 
@@ -350,7 +356,7 @@ class Removals:
                 run(sql, self._hash(under), number, self._hash(under, photo))
 
     def readmit(self, name: str, numbers: Iterable[int]) -> None:
-        """Forget these removals of a name, and one from format 1."""
+        """Delete the records of these removals of a name, and any that format 1 made for it."""
         run = self._store.run
         for number in numbers:
             sql = "DELETE FROM removals WHERE name IN (?, ?) AND number = ?"

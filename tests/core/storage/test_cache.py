@@ -19,7 +19,7 @@ from tests.helpers import GALLERY, PROBES, scene, write_video
 
 @pytest.fixture
 def decoded(monkeypatch):
-    """Grows by one for each page or frame that is searched for faces."""
+    """Return a list that grows by one for each page or frame that is searched for faces."""
     calls, detect = [], extraction.detect
     monkeypatch.setattr(extraction, "detect", lambda *a, **k: calls.append(1) or detect(*a, **k))
     return calls
