@@ -35,7 +35,9 @@ def answer_video(
 ) -> Iterator[Answer]:
     """Yield an answer for each appearance, and one more if the video breaks off or shows nobody.
 
-    `extractor` is the one that extracted the frames. With `snapshots`, answers have a picture.
+    A live stream may answer an appearance twice, as `unknown` and later by name, and it leaves out
+    a person who has just been reported. `extractor` is the one that extracted the frames. With
+    `snapshots`, answers have a picture.
     """
     size, error, answered = None, None, False
 
@@ -117,21 +119,22 @@ class _Stream:
         yield from self._report(tracker.finish(), [])
 
     def _report(self, ended: list[Appearance], in_view: list[Appearance]) -> Iterator[Answer]:
-        """Yield what is new about these appearances, and forget all others."""
+        """Take the decisions that are due, yield the new answers, and forget other appearances."""
         generation = self._model.generation()
         self._visits = {each: self._visits.get(each) or _Visit() for each in ended + in_view}
         for appearance, visit in self._visits.items():
-            if not visit.person and (share := self._share_due(appearance, visit, generation)):
+            if not visit.person and (share := self._spend_share(appearance, visit, generation)):
                 yield from self._try_to_name(appearance, visit, share)
             if visit.person:
                 earlier = self._last_seen.get(visit.person, 0.0)
                 self._last_seen[visit.person] = max(earlier, appearance.end)
 
-    def _share_due(self, appearance: Appearance, visit: _Visit, generation: int) -> float:
-        """Return the share of the false-name rate to spend now, or 0 if no decision is due.
+    def _spend_share(self, appearance: Appearance, visit: _Visit, generation: int) -> float:
+        """Return the false-name rate's share for a decision now, or 0, and record it in `visit`.
 
-        An attempt is due when the clearest faces or the model have changed. That happens ever more
-        rarely while somebody stands still, so their threshold rises slowly.
+        The one decision that may say `unknown` is due once the visitor has left or been seen well.
+        Any other attempt is due when the clearest faces or the model have changed. That happens
+        ever more rarely while somebody stands still, so their threshold rises slowly.
         """
         if appearance.is_speck and not appearance.has_ended:
             return 0
@@ -149,7 +152,11 @@ class _Stream:
         return attempt_share(visit.attempts - 1)
 
     def _try_to_name(self, appearance: Appearance, visit: _Visit, share: float) -> Iterator[Answer]:
-        """Take one decision, and yield it if it is news."""
+        """Decide on an appearance, record any name in `visit`, and yield the answer if it is new.
+
+        A name is new unless that person was just seen. `unknown` is yielded at most once, and only
+        after the visitor has left or been seen well.
+        """
         answer = self._model.run(partial(_decide, self._source, appearance, share))
         (record,) = answer.records
         if record.person:

@@ -117,7 +117,7 @@ def _rounded(points: Array | None) -> list[list[float]] | None:
 
 
 def identify_vector(vector: Array, searcher: Searcher) -> Record:
-    """Decide on one vector. The record has no box.
+    """Identify a face from the vector that `embed` gave for it. The record has no box.
 
     A unit vector no longer tells the quality of its face, on which the scores depend. It is
     therefore scored at each quality, and each person gets their lowest score.

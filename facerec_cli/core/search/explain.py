@@ -39,7 +39,10 @@ class Explanation(NamedTuple):
 
 
 def explain(searcher: Searcher, face: FaceSample, enrolled: dict[str, FaceSample]) -> Explanation:
-    """Compare a face with the `enrolled` faces of its best person, which are given by path."""
+    """Return the pictures and the score components that explain a face's match with a person.
+
+    `enrolled` holds the gallery faces of the best-matching person, by the paths of their photos.
+    """
     extractor, fitted = searcher.extractor, searcher.fitted
     alignment, profile = extractor.alignment, extractor.profile
     size, faces = alignment.size_at(HEIGHT), [extractor.embed(each) for each in enrolled.values()]
@@ -64,7 +67,7 @@ def _regression_panels(
     enrolled: list[FaceSample],
     alignment: Alignment,
 ) -> Iterator[Panel]:
-    """Show how well a regression fits the face, for those regressions that can be drawn."""
+    """Yield pictures of how well a regression fits the face, or none for other classifiers."""
     probe, photos = (grey_views(each, alignment, features.size) for each in ([face], enrolled))
     shown = grey_views([face], alignment, alignment.size_at(HEIGHT))[0]
     if (

@@ -130,7 +130,7 @@ class StreamingSearch:
         for group in ([probe] for probe in as_iterable(probes)) if live else [as_iterable(probes)]:
             found = map(recognised, expand(group, videos=True, skip=skip, exclude=exclude))
             for videos, sources in groupby(found, lambda source: source.video):
-                answers = (_unsearched if videos else self._photos)(sources)
+                answers = (_placeholder_answers if videos else self._photos)(sources)
                 yield from self._with_videos(answers, every, frames)
 
     def _photos(self, sources: Iterator[Source]) -> Iterator[Answer]:
@@ -145,12 +145,15 @@ class StreamingSearch:
         batches = chain(
             batched(islice(sendable, SHORT_JOB), size), batched(sendable, max(size, LONG_JOB_BATCH))
         )
-        # A cluster gets the model once for each run of batches, so a change starts a new run.
-        for _, run in groupby(batches, lambda batch: self._model.generation()):
-            yield from chain.from_iterable(self.workers.spread(self, run))
+        # A cluster is sent the model once for each call of `spread`, so a change needs a new call.
+        for _, same_model in groupby(batches, lambda batch: self._model.generation()):
+            yield from chain.from_iterable(self.workers.spread(self, same_model))
 
     def _indexed_photos(self, sources: list[Source], size: int) -> Iterator[Answer]:
-        """Extract through the index, and score here: in batches of `size`, if by pixels."""
+        """Answer photos from their faces in the index, adding those that it lacks.
+
+        A method that reads pixels is scored on the workers' threads, in batches of `size`.
+        """
         searcher = self._model.current()
         extractor, pixels = searcher.extractor, searcher.fitted.reads_pixels
         answer = partial(self._decide, extractor=extractor)
@@ -161,7 +164,7 @@ class StreamingSearch:
                 yield from answers
 
     def _decide(self, photos: Sequence[ExtractedPhoto], extractor: FaceExtractor) -> list[Answer]:
-        """Score photos with the model as it is now, and read them again if it needs that."""
+        """Score photos with the current model, extracting them again if its extractor changed."""
 
         def with_model(now: Searcher) -> list[Answer]:
             if now.extractor == extractor:
@@ -177,7 +180,7 @@ class StreamingSearch:
     def _with_videos(
         self, answers: Iterable[Answer], every: float | None, frames: bool
     ) -> Iterator[Answer]:
-        """Pass the answers on, and search each video in the place of its empty answer."""
+        """Yield the answers, replacing each empty one with the results of searching its video."""
         for answer in answers:
             if answer.records:
                 yield answer
@@ -192,7 +195,10 @@ class StreamingSearch:
             yield from answer_video(source, extracted, extractor, self._model, frames)
 
     def enrolled(self, name: str) -> str:
-        """Return a name as the model spells it, so that a typo cannot pass for an absence."""
+        """Return the enrolled name that matches `name`, apart from case, accents and spacing.
+
+        Raises `NotFoundError` if there is none, so that a typo does not look like an absent person.
+        """
         names = list(self.searcher.labels.names.values())
         if (name := enrolled_spelling(clean_name(name), names)) not in names:
             raise not_enrolled(name, names, self.store.name)
@@ -234,6 +240,6 @@ def _read_open_file(file: IO[bytes]) -> Source:
     return Source(name, bytes(content))
 
 
-def _unsearched(videos: Iterator[Source]) -> Iterator[Answer]:
+def _placeholder_answers(videos: Iterator[Source]) -> Iterator[Answer]:
     """Give each video an empty answer, which `_with_videos` replaces."""
     return (Answer(video, [], []) for video in videos)

@@ -27,7 +27,7 @@ class Labelled(NamedTuple):
 
     face: int  # its number
     box: Box
-    person: str | None  # the name that was given, as the model spells it
+    person: str | None  # the name that was given, in the form that the model stores
     notes: list[str]  # on stored methods that no longer suit the gallery
 
 

@@ -91,7 +91,7 @@ class Searcher:
         share: float = 1,
         ruling: Ruling | None = None,
     ) -> Record:
-        """Decide on one face, which may use up this `share` of the rate of false names."""
+        """Decide on one face at this `share` of the false-name rate, and return its record."""
         bar = self.threshold if share == 1 else self.fitted.threshold(share * self.policy.fpir)
         (record,) = self._records([face], scores[None], bar, [ruling])
         record.image = path
@@ -115,9 +115,9 @@ class Searcher:
             if face.image_landmarks is not None:
                 blank.landmarks = list(islice(pairs, len(face.image_landmarks)))
             record = self.policy.judge(blank, candidates, bar)
-            yield self._obey(ruling, record, row, bar) if ruling else record
+            yield self._apply_labels(ruling, record, row, bar) if ruling else record
 
-    def _obey(self, ruling: Ruling, record: Record, scores: Array, bar: float) -> Record:
+    def _apply_labels(self, ruling: Ruling, record: Record, scores: Array, bar: float) -> Record:
         """Make a record say what the face's labels say. Its candidates remain the model's."""
         blank = replace(record, status=UNKNOWN, person=None, source=ruling.source, reason=None)
         if ruling.person:
@@ -159,7 +159,7 @@ class Searcher:
         return [answer for photo in photos for answer in self._answers(*photo, records)]
 
     def _undetected(self, page: Extracted) -> Iterator[Record]:
-        """Make a record for each face that has a name by its label, but that was not detected."""
+        """Yield a record for each named face that was not detected, or none with `main_only`."""
         for origin, ruling in () if self.extractor.main_only else self.labels.of_page(page)[1]:
             record = Record("", MATCH, ruling.person, box=origin.box, method=self.method)
             yield replace(record, source=ruling.source)
@@ -171,7 +171,11 @@ class Searcher:
         error: UnreadableError | None,
         decided: Iterator[Record],
     ) -> Iterator[Answer]:
-        """Take one file's records from `decided`, number them, and say where each is from."""
+        """Take one file's records from `decided`, number them, and yield an answer for each page.
+
+        A name that is repeated within a page may be withdrawn. An error, or a file with no face,
+        gets an answer that says so, and a video gets an empty one.
+        """
         if isinstance(error, VideoError):
             yield Answer(source, [], [])
             return
@@ -201,7 +205,11 @@ def load_searcher(
     method: Method = Auto(),  # noqa: B008
     indexed: bool = True,
 ) -> Searcher:
-    """Read a model as it is now. With an index, the network is loaded only when it is needed."""
+    """Build a searcher from the model as it is now, and raise if the model holds nobody.
+
+    A method that is not stored, or is out of date, is fitted in memory, and `notify` is told. With
+    `indexed`, the network is loaded only when it is first needed.
+    """
     with store.reading():
         store.catch_up()
         settings, enrolled_with = store.settings(), store.embedder()
@@ -271,7 +279,7 @@ class FollowedModel:
         return found.st_dev, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
 
     def current(self) -> Searcher:
-        """Return the searcher for the model as it is now, or raise if it is unusable."""
+        """Return the searcher, reloading it if the file has changed. Raise if that is unusable."""
         with self._lock:
             if self._closed:
                 raise FacerecError(f"the search of {self._name} is closed")
@@ -283,7 +291,7 @@ class FollowedModel:
             return self.searcher
 
     def generation(self) -> int:
-        """Count how often the model has changed."""
+        """Reload the model if it has changed, and return how often it has been reloaded."""
         self.current()
         return self._generation
 

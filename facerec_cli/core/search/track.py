@@ -34,7 +34,7 @@ UNCLEAR = 0.4  # a clarity below this, as of a face that is far away, blurred or
 FILE_SPECK, STREAM_SPECK = 0.4, 0.9
 MOST_HELD = 100  # finished appearances that are held back, to be sorted and counted
 
-# A face continues an appearance if their cosine reaches the network's `same_track`, adjusted twice.
+# A face continues an appearance if their cosine reaches the profile's `same_person`, adjusted thus:
 MOTION_DISCOUNT = 0.4  # it takes this share less for a face exactly where the motion predicts it
 CLARITY_PREMIUM = 0.5  # and this share more once somebody is seen clearly, to keep lookalikes out
 GRADIENT_COSINE = 0.6  # the cosine that it takes if there is no network
@@ -169,7 +169,11 @@ class Tracker:
         return self._end(math.inf)
 
     def _end(self, last_seen_before: float) -> list[Appearance]:
-        """End the appearances that have not been seen since this time, and drop the specks."""
+        """End and return the appearances that were last seen before this time.
+
+        Brief, unclear ones (`is_speck`) are dropped, unless the video is under a second long or its
+        samples are more than a second apart.
+        """
         ended = [each for each in self.in_view if each.end < last_seen_before]
         self.in_view = [each for each in self.in_view if each.end >= last_seen_before]
         for appearance in ended:
@@ -240,12 +244,16 @@ def find_appearances(
 
 
 def _numbered(frames: Iterable[Extracted], tracker: Tracker) -> Iterator[Appearance]:
-    """Yield each appearance once it has ended and no earlier one may yet prove to be a speck."""
+    """Number the appearances by their start, and yield each once it has ended and has a number.
+
+    An appearance waits for its number while an earlier one may yet be dropped as a speck.
+    """
     numbers = count(1)
     unnumbered: dict[Appearance, None] = {}  # an ordered set, by start
     finished: set[Appearance] = set()
 
     def settle(ended: list[Appearance]) -> list[Appearance]:
+        """Number the appearances that can be numbered, and return those that are ready to yield."""
         finished.update(ended)
         for appearance in list(unnumbered):
             if appearance.is_speck and not appearance.has_ended:

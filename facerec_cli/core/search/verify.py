@@ -55,7 +55,10 @@ class Verifier:
 
     @classmethod
     def of(cls, fmr: float, network: Path | None, detector: str) -> Verifier:
-        """Load the network, and set the threshold for the false match rate `fmr`."""
+        """Load the network, and set the threshold for the false match rate `fmr`.
+
+        Raises if the network is not calibrated.
+        """
         if not 0 < fmr < 1:
             raise FacerecError(f"give `fmr` a share between 0 and 1, such as 0.001, not {fmr}")
         extractor = embedding_extractor(network, None, detector, main_only=True)

@@ -30,7 +30,7 @@ FORMATS = {
 
 @pytest.fixture(scope="module")
 def streams(tmp_path_factory):
-    """At 25 frames a second: Ada for 4 seconds, a stranger for 2, then nobody for 4."""
+    """Write a 25 fps film in each format: Ada for 4 seconds, a stranger for 2, nobody for 4."""
     folder = tmp_path_factory.mktemp("streams")
     film = ADA.tobytes() * 100 + STRANGER.tobytes() * 50 + scene(SIZE).tobytes() * 100
     outputs = " ".join(f"{options} {name}" for name, options in FORMATS.items())
@@ -39,7 +39,7 @@ def streams(tmp_path_factory):
 
 
 def camera(process, content):
-    """Sends it, and leaves the pipe open."""
+    """Write `content` to a process's input, leave the pipe open, and kill it after a minute."""
 
     def send():
         with suppress(OSError, ValueError):

@@ -27,7 +27,7 @@ def model(photo_model, with_weights, tmp_path):
 
 @pytest.fixture
 def pair(albums, tmp_path):
-    """A photo in which face 1 is the first enrolled person, and face 2 is a stranger."""
+    """Write a photo in which face 1 is the first enrolled person, and face 2 is a stranger."""
     first, *_, stranger = albums.values()
     photo = scene((700, 330), (first[4], 20, 0, 330), (stranger[0], 420, 50, 230))
     photo.save(tmp_path / "pair.jpg", quality=95)

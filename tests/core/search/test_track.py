@@ -20,6 +20,7 @@ SIZE = (640, 360)
 
 
 def walking(path, frames, start=40):
+    """Make frames in which a face moves to the right by two pixels each time."""
     return [scene(SIZE, (path, start + 2 * n, 80, 150)) for n in range(frames)]
 
 
@@ -85,7 +86,7 @@ PEOPLE = np.linalg.qr(np.random.default_rng(0).normal(size=(128, 128)))[0]
 
 
 def made_up_frames(*frames, every=0.5):
-    """Each frame lists its faces as (person, x, width). People are orthogonal embeddings."""
+    """Make frames from lists of (person, x, width). People are orthogonal embeddings."""
 
     def face(person, x, width):
         embedding = EXTRACTOR.profile.usual_length * PEOPLE[person]
