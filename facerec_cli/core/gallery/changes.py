@@ -57,7 +57,7 @@ class Changes:
         self.names = store.names()
         self.person = request.person and enrolled_spelling(request.person, self.names.values())
         self.counts = Counter[str]()  # moved, withdrawn, pruned, missing and unmounted
-        self.known = _respell_paths([x for x in labels.all() if x.verdict == IS], request)
+        self.known = _normalise_paths([x for x in labels.all() if x.verdict == IS], request)
         if not self.names.keys() >= {label.person for label in self.known}:
             store.refuse_if_changed()
             raise store.damaged("a label has no person")
@@ -78,7 +78,7 @@ class Changes:
             self.photos += [self._compare(entry, person, read_all) for entry in entries]
 
     def _hash_file(self, entry: Entry) -> bytes | None:
-        """Hash an entry's file. The model has the answer for one that has not been touched."""
+        """Return the SHA-256 of an entry's file, from a stored label if the file is unchanged."""
         if entry.source.content is not None:
             return hashlib.sha256(entry.source.content).digest()
         for label in reversed(self._by_path.get(entry.path, ())):
@@ -119,7 +119,10 @@ class Changes:
         return list(Counter(person for person, _ in photos).values())
 
     def update_stored_labels(self) -> None:
-        """Follow the photos that have moved, and drop the labels that are out of date."""
+        """Follow the photos that have moved, and drop the labels that are out of date.
+
+        This also deletes the removal records of the people who are re-admitted.
+        """
         for name, removals in self._folder_names.readmitted:
             self._folder_names.removals.readmit(name, removals)
         read = [p for p in self.photos if p.is_pending and self._reader.labels(p.entry)]
@@ -166,7 +169,12 @@ class Changes:
             photo.added.append(label)
 
     def _trace_unlisted_labels(self, read: Sequence[ListedPhoto]) -> dict[Label, ListedPhoto]:
-        """Keep, move or drop each label whose photo was not found unchanged. Return the moves."""
+        """Keep, move or drop each label whose photo was not found unchanged. Return the moves.
+
+        The user's label follows its photo. Any other label of a moved photo is dropped, since the
+        new path gets its own. So is the label of a tag that has changed or gone. `counts` is
+        updated.
+        """
         arrivals = self._find_arrivals(read)
         moved_galleries = self._find_moved_galleries(arrivals)
         read_at = {photo.entry.path: photo for photo in read}
@@ -183,7 +191,7 @@ class Changes:
                 if tags or _can_be_decoded(label.path):
                     self._labels.drop(label)
                     self.counts["withdrawn"] += label.given_name not in tags.names
-            elif to := self._trace(
+            elif to := self._find_move_or_drop(
                 label, read_at.get(label.path), arrivals.get(label.id, []), moved_galleries
             ):
                 moves[label] = to
@@ -196,16 +204,18 @@ class Changes:
                     self.counts["moved"] += 1
         return moves
 
-    def _trace(
+    def _find_move_or_drop(
         self,
         label: Label,
         here: ListedPhoto | None,
         arrivals: list[ListedPhoto],
         moved_galleries: set[str],
     ) -> ListedPhoto | None:
-        """Return where a label's photo has moved. If it was replaced or pruned, drop the label.
+        """Return the listed photo that a label's photo has moved to, or None.
 
-        `here` is the photo that was read at the label's path, and `arrivals` show its picture.
+        Without a move, the label is dropped if its photo was replaced or is pruned, and a photo
+        that is merely gone is counted as missing or unmounted. `here` is the photo that was read at
+        the label's path, and `arrivals` are the newly listed photos of the same picture.
         """
         request, name = self._request, self.names[label.person]
         may_move = request.source in (label.source, FOLDER)
@@ -252,16 +262,18 @@ class Changes:
         for label in self.known if arrivals else ():
             if label.source == self._request.source:
                 was = self.names[label.person], os.path.basename(label.path)
-                copies = arrivals.get(label.id, ())
-                now = [(copy.person, os.path.basename(copy.entry.path)) for copy in copies]
+                photos = arrivals.get(label.id, ())
+                now = [(photo.person, os.path.basename(photo.entry.path)) for photo in photos]
                 total[_gallery_of(label)] += 1
                 arrived[_gallery_of(label)] += was in now
         return {gallery for gallery, count in arrived.items() if 2 * count > total[gallery]}
 
     def _follow_renamed_folders(self, moves: dict[Label, ListedPhoto]) -> None:
-        """Give the new name of a renamed folder to the user's own labels on its photos.
+        """Reassign the user's own labels when a person's folder has been renamed.
 
-        If only the case of the name has changed, all the person's labels take it.
+        The labels on the moved photos, and the person's "is not" labels, go to the new name. If
+        only the case of the name has changed, all the person's labels do. Nothing is reassigned if
+        the photos went to several new names.
         """
         listed, enrolled = {photo.person for photo in self.photos}, set(self.names.values())
         new_names, moved = defaultdict(set), {label.id for label in moves}
@@ -272,9 +284,9 @@ class Changes:
                 if is_new_name or name.casefold() == to.person.casefold():
                     new_names[label.person].add(to.person)
         for person, (name, *other_names) in new_names.items():
-            is_respelled = name.casefold() == self.names[person].casefold()
+            differs_only_in_case = name.casefold() == self.names[person].casefold()
             for label in () if other_names else self._labels.of_person(person):
-                if is_respelled or label.id in moved or label.verdict == IS_NOT:
+                if differs_only_in_case or label.id in moved or label.verdict == IS_NOT:
                     new_person = self._store.find_or_add_person(name)
                     self._labels.reassign(label._replace(given_name=name), new_person)
 
@@ -285,15 +297,18 @@ def _located_at(label: Label, entry: Entry) -> Label:
     return label if located == label else located._replace(mount=mount_point(entry.path))
 
 
-def _respell_paths(labels: list[Label], request: Request) -> list[Label]:
-    """Spell paths as this request does, since a link or a change of case makes no new photo."""
+def _normalise_paths(labels: list[Label], request: Request) -> list[Label]:
+    """Return the labels with their paths in the form that this request uses for the same files.
+
+    A file that is reached through a link, or in another letter case, is not a new photo.
+    """
     roots = {file_id(root): root for root in request.roots if os.path.isdir(root)}
     roots.pop(None, None)
     listed = {entry.path for entry in request.entries} | request.tags.keys()
     by_lower_case = {path.casefold(): path for path in listed}
     root_now = cache(lambda gallery: roots.get(file_id(gallery)))
 
-    def respell(label: Label) -> Label:
+    def normalise(label: Label) -> Label:
         path, gallery = label.path, label.gallery
         if path in listed or not path:
             return label
@@ -304,7 +319,7 @@ def _respell_paths(labels: list[Label], request: Request) -> list[Label]:
             path = other
         return label._replace(path=path, gallery=gallery)
 
-    return list(map(respell, labels))
+    return list(map(normalise, labels))
 
 
 def _can_be_decoded(path: str) -> bool:

@@ -49,9 +49,7 @@ class Enrolment:
     skipped: dict[str, str] = field(default_factory=dict)  # the reason, by path
     errors: dict[str, str] = field(default_factory=dict)
     left_with_nothing: list[str] = field(default_factory=list)  # people with no usable photo
-    kept_out: list[str] = field(
-        default_factory=list
-    )  # names that were not enrolled, as they were removed
+    kept_out: list[str] = field(default_factory=list)  # names not enrolled, as they were removed
     misfiled: list[Misfiled] = field(default_factory=list)
     lookalikes: list[tuple[str, str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # on methods left out, or a poor profile
@@ -139,7 +137,11 @@ def _enroll_into(
     choice: MethodChoice,
     always_refit: bool,
 ) -> Enrolment:
-    """Read and embed the new photos, and only then take the write lock to store them."""
+    """Add the request's photos to an open model, fit it again, and return the summary.
+
+    Photos are read and embedded before the write lock is taken. Raises if the model would hold
+    nobody, unless tags were withdrawn.
+    """
     with store.reading():
         settings, before, labels = store.settings(), store.roster(), Labels(store)
     extractor, embedder, workers = reader.extractor, reader.extractor.embedder, reader.workers
@@ -194,7 +196,10 @@ def _enroll_into(
 
 
 def _hash_migrated_photos(labels: Sequence[Label], workers: Workers) -> dict[int, PictureId]:
-    """Hash the pixels of photos that an earlier format knew only by their files, by their rows."""
+    """Return a `PictureId`, by picture row, for each photo that was migrated without a pixel hash.
+
+    Photos whose files are gone or have changed are left out.
+    """
 
     def identify(label: Label) -> PictureId | None:
         with suppress(UnreadableError):
@@ -210,7 +215,10 @@ def _hash_migrated_photos(labels: Sequence[Label], workers: Workers) -> dict[int
 
 
 def _redetect_landmarks(labels: Labels, extractor: FaceExtractor) -> None:
-    """Replace the cascade's guessed landmarks once the weights arrive, from the stored faces."""
+    """Detect the landmarks of every stored face again, to replace those that the cascade guessed.
+
+    Every label loses its signature, so its photo is read again when it is next enrolled.
+    """
     for picture, faces in labels.faces(labels.all()).items():
         for number, face in faces.items():
             if seen := extractor.main_detection(Picture(face.pixels)):
@@ -224,7 +232,7 @@ def _redetect_landmarks(labels: Labels, extractor: FaceExtractor) -> None:
 def _summarise(
     summary: Enrolment, store: ModelStore, labels: Labels, changes: Changes, before: Roster
 ) -> None:
-    """Look for mistakes, and count each listed photo by what the model now makes of it."""
+    """Fill in `summary` with the photo counts, the reasons for skipping, and likely mistakes."""
     mistakes = Mistakes()
     unchanged = {x.id: x for p in changes.photos if not p.is_pending for x in p.earlier}
     if (embedder := store.embedder()) and embedder.profile.shortfall:
@@ -234,14 +242,16 @@ def _summarise(
         mistakes = find_mistakes(store, labels.changed_people | named, embedder.profile)
 
     def is_set_aside(label: Label) -> bool:
-        copies = (x for x in labels.in_picture(label.picture_key) if x.person == label.person)
-        return any(x.id in mistakes.set_aside and (x == label or not label.face) for x in copies)
+        same = (x for x in labels.in_picture(label.picture_key) if x.person == label.person)
+        return any(x.id in mistakes.set_aside and (x == label or not label.face) for x in same)
 
     counts, skipped = changes.counts, summary.skipped
     for photo in changes.photos:
         path, given = photo.entry.source.path, photo.added if photo.is_pending else photo.earlier
         for label in (labels[each.id] for each in given if each.id in labels):
-            is_new = photo.is_pending and not any(_repeats(label, old) for old in photo.earlier)
+            is_new = photo.is_pending and not any(
+                _adds_nothing_new(label, old) for old in photo.earlier
+            )
             if why := label.skipped:
                 if label.source == TAG:
                     why = f"{photo.entry.name}: {why}{' at the tag' * (why == NO_FACE)}"
@@ -267,7 +277,7 @@ def _summarise(
     summary.misfiled, summary.lookalikes = mistakes.misfiled, mistakes.lookalikes
 
 
-def _repeats(label: Label, old: Label) -> bool:
+def _adds_nothing_new(label: Label, old: Label) -> bool:
     """Tell whether a new label gives the gallery nothing that the old one did not."""
     same_face = not (old.origin and label.origin) or old.is_about(label.origin)
     return same_face and not old.skipped and old.forced == label.forced

@@ -86,7 +86,11 @@ def _fit_methods(
     new_specs: Sequence[str],
     lenient: bool,
 ) -> list[str]:
-    """Fit each stored method again, and each new one. An incremental one skips unchanged people."""
+    """Fit and store the new methods, and the stored ones too if the gallery has changed.
+
+    An incremental method skips unchanged people. A stored method that no longer suits the gallery
+    is dropped, and a new one raises unless `lenient`. Returns a note on each that is left out.
+    """
     roster, stored, notes = store.roster(), store.specs(), []
     gallery = store.gallery(roster, extractor)
     rows = {person: row for row, person in enumerate(before.ids) if person not in changed}
@@ -162,7 +166,10 @@ def _choose_faces(
 def with_best_input(
     extractor: FaceExtractor, labels: LabelSet, people: Iterable[int], workers: Workers
 ) -> FaceExtractor:
-    """Find the input convention with which a user's network best tells these people apart."""
+    """Return the extractor with the input convention that best tells these people apart.
+
+    It is returned unchanged if the convention is settled, or there are too few faces to try.
+    """
     embedder, alignment = extractor.embedder, extractor.alignment
     if not embedder or embedder.convention_settled:
         return extractor
@@ -190,7 +197,7 @@ def with_best_input(
 def with_gallery_profile(
     extractor: FaceExtractor, people: Iterable[Sequence[FaceSample]]
 ) -> FaceExtractor:
-    """Fit a profile to each person's faces, for a user's network that has not been calibrated."""
+    """Return the extractor with a profile fitted to these faces, for an uncalibrated network."""
     assert extractor.embedder
     mean_faces = extractor.embedder.profile.mean_faces
     embeddings = [embeddings_of(faces) for faces in people if faces]

@@ -56,19 +56,22 @@ class FolderNames:
                 self._renamed[label.given_name.casefold()].append(label)
 
     def resolve(self, name: str, entries: Sequence[Entry]) -> str:
-        """Return the person whom a folder or tag means, or "" if that person was removed."""
+        """Return the person whom a folder or tag means, or "" if that person was removed.
+
+        This may read photos, and may add the name to `readmitted`.
+        """
         person, removals = None, self.removals
         was_renamed = name.casefold() in self._renamed or removals.meaning_in_format_1(name)
         if was_renamed or removals.includes(name):
-            person = self._by_photos(name, entries) or self._by_path(name, entries)
+            person = self._resolve_by_photos(name, entries) or self._resolve_by_path(name, entries)
         if not person and not entries[0].tags and NUMBERED_GROUP.fullmatch(name):
-            person = self._by_earlier_group(name, entries)
+            person = self._resolve_by_earlier_group(name, entries)
         if person == REMOVED:
-            return name if self._is_back(name, entries) else ""
+            return name if self._try_to_readmit(name, entries) else ""
         return self._names[person] if person else name
 
     def readmit(self, name: str, entries: Sequence[Entry]) -> None:
-        """Undo the removal of a person whom the user names with one of their own photos."""
+        """Add a removed person to `readmitted` if any of these photos was theirs."""
         if removals := self._removals_of(name, entries):
             self.readmitted.append((name, removals))
 
@@ -98,11 +101,11 @@ class FolderNames:
             unknown = (entry for entry in entries if not self._labels_from_file(entry))
             self._reader.read(x for x in unknown if not self._removal_of_content(name, x))
 
-    def _by_photos(self, name: str, entries: Sequence[Entry]) -> int | None:
+    def _resolve_by_photos(self, name: str, entries: Sequence[Entry]) -> int | None:
         """Find who has most of these photos, among the people who have or had this name.
 
-        A photo counts twice if it has stayed at its path. Mere copies of another folder's photos
-        count only if they are the greater part of this one.
+        A photo has two votes if it has stayed at its path. A former holder of the name whose files
+        are all still elsewhere needs more votes than half the entries. The result may be `REMOVED`.
         """
         self._read_unknown_photos(name, entries)
         namesakes = {self._ids.get(name), self.removals.meaning_in_format_1(name)}
@@ -125,8 +128,13 @@ class FolderNames:
         eligible = (p for p in sorted(votes) if p in have_originals or 2 * votes[p] > len(entries))
         return max(eligible, key=votes.__getitem__, default=None)
 
-    def _by_path(self, name: str, entries: Sequence[Entry]) -> int | None:
-        """Resolve a former name whose photos are all new. A tag means the same in every photo."""
+    def _resolve_by_path(self, name: str, entries: Sequence[Entry]) -> int | None:
+        """Return whom a former name means when its photos do not tell: an id, `REMOVED` or None.
+
+        A tag means the person who was last enrolled under it. A folder means a renamed person who
+        was enrolled from the same gallery, if it shows their face, or `REMOVED` if a removed photo
+        had one of its paths.
+        """
         renamed = self._renamed.get(name.casefold(), [])
         if entries[0].tags:
             tagged = [x.person for x in renamed if x.source == TAG and x.given_name == name]
@@ -134,16 +142,23 @@ class FolderNames:
         gallery = entries[0].gallery
         were_here = [x.person for x in renamed if x.source == FOLDER and is_under(x.path, gallery)]
         for person in dict.fromkeys(reversed(were_here)):
-            if self._shows(entries, person):
+            if self._mostly_shows(entries, person):
                 return person
         former = self.removals.meaning_in_format_1(name)
-        if former and former != REMOVED and not (renamed or self._shows(entries, former) is False):
+        if (
+            former
+            and former != REMOVED
+            and not (renamed or self._mostly_shows(entries, former) is False)
+        ):
             return former
         was_here = any(self.removals.of_photo(name, entry.path) for entry in entries)
         return REMOVED if was_here or former == REMOVED else None
 
-    def _by_earlier_group(self, name: str, entries: Sequence[Entry]) -> int | None:
-        """Recognise a folder that `group` has written again, for someone since named or removed."""
+    def _resolve_by_earlier_group(self, name: str, entries: Sequence[Entry]) -> int | None:
+        """Return whom a `person-NNN` folder shows, if they have since been named or removed.
+
+        The folder's faces vote by their stored labels. The result is an id, `REMOVED` or None.
+        """
         self._read_unknown_photos(name, entries)
         votes, has_new_crops = Counter[int](), False
         for entry in entries:
@@ -167,12 +182,19 @@ class FolderNames:
                 return person
         return None
 
-    def _is_back(self, name: str, entries: Sequence[Entry]) -> bool:
-        """Re-admit a removed folder if the user has since given someone its name and its face."""
+    def _try_to_readmit(self, name: str, entries: Sequence[Entry]) -> bool:
+        """Add a removed name to `readmitted` if the user has enrolled it again with the same face.
+
+        Without a network to compare faces, the folder must hold none of the removed photos. Returns
+        whether the name was added.
+        """
         labels = self._labels.of_person(self._ids.get(name, REMOVED))
         if not any((x.source, x.verdict, x.given_name) == (USER, IS, name) for x in labels):
             return False
-        removals, shows = self._removals_of(name, entries), self._shows(entries, self._ids[name])
+        removals, shows = (
+            self._removals_of(name, entries),
+            self._mostly_shows(entries, self._ids[name]),
+        )
         if is_back := shows or (shows is None and not removals):
             self.readmitted.append((name, removals))
         return is_back
@@ -189,8 +211,8 @@ class FolderNames:
         by_content = {self._removal_of_content(name, entry) for entry in entries}
         return set(filter(None, by_path | by_content))
 
-    def _shows(self, entries: Sequence[Entry], person: int) -> bool | None:
-        """Tell whether most of the photos show this person. Returns None without a network."""
+    def _mostly_shows(self, entries: Sequence[Entry], person: int) -> bool | None:
+        """Tell whether most of a sample of the photos show this person, or None with no network."""
         extractor = self._extractor
         if not (profile := extractor.profile):
             return None
@@ -205,10 +227,10 @@ class FolderNames:
 def find_events(
     new: Sequence[Entry], listed: Sequence[Entry], reader: PhotoReader, extractor: FaceExtractor
 ) -> dict[Entry, str]:
-    """Find the photos of new folders that show an event and not a person, and say why.
+    """Return the photos of new folders that show an event and not a person, each with the reason.
 
-    One person's photos may be very unlike, so a single odd folder counts only if its name has a
-    year in it. A gallery that is mostly events is refused.
+    One person's photos may be very unlike, so a single folder counts only if its name has a year in
+    it. Raises if over two thirds of a gallery's folders, and at least two, show several people.
     """
     if not (profile := extractor.profile):
         return {}

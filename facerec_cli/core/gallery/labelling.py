@@ -41,7 +41,7 @@ class Decision(NamedTuple):
 class Written(NamedTuple):
     """What `write_labels` did."""
 
-    names: list[str | None]  # the person of each decision, as the model spells them
+    names: list[str | None]  # the person of each decision, in the form that the model stores
     undo: list[Decision]  # writing these brings back what the user had said before
     notes: list[str]  # on stored methods that no longer suit the gallery
 
@@ -69,7 +69,7 @@ def write_labels(
 def _write(
     store: ModelStore, labels: Labels, decision: Decision, extractor: FaceExtractor, done: Written
 ) -> None:
-    """Store one decision, and add to `done` how to undo it."""
+    """Store one decision, and add to `done` the person's name and the decisions that undo it."""
     names, name, person = store.names(), None, 0
     if decision.verdict in (IS, IS_NOT):
         name = enrolled_spelling(clean_name(decision.person or ""), names.values())
@@ -118,7 +118,7 @@ def add_user_label(labels: Labels, new: NewLabel) -> tuple[Label, list[Label]]:
             return True
         if old.person != label.person:
             return IS_NOT not in (old.verdict, label.verdict)
-        # Each copy of a photo keeps its own label, or `enroll` would take it for new every time.
+        # Each file of the same photo keeps its own label, or `enroll` would always take it for new.
         is_on_a_copy = old.path and label.path not in ("", old.path) and not old.has_lost_its_file()
         return not (old.verdict == label.verdict == IS and is_on_a_copy)
 

@@ -119,7 +119,7 @@ def rename(model: Path, old: str, new: str, *, merge: bool = False) -> list[str]
 
 
 def _merge(store: ModelStore, labels: Labels, person: int, other: int) -> None:
-    """Give `person`'s labels to `other`. Those that told the two apart are dropped."""
+    """Give `person`'s labels to `other`, but drop "is not" labels that told the two apart."""
     Removals(store).redirect_format_1_names(person, other)
     both = labels.of_person(person) + labels.of_person(other)
     for denial in (label for label in both if label.verdict != IS):
@@ -142,11 +142,11 @@ def merge_people(model: Path, name: str, into: str) -> Callable[[], None]:
         with _editing(model) as (store, labels, _):
             merged = defaultdict(list)
             for label in labels.of_person(store.find_or_add_person(into)):
-                merged[_statement(label)].append(label)
+                merged[_label_key(label)].append(label)
             for owner, earlier in before.items():
                 person = store.find_or_add_person(owner)
                 for label in earlier:
-                    if same := merged[_statement(label)]:
+                    if same := merged[_label_key(label)]:
                         labels.reassign(same.pop(), person)
                     elif label.verdict != IS:  # it told the two apart, so the merge dropped it
                         labels.add(NewLabel(label._replace(person=person), {}))
@@ -154,16 +154,17 @@ def merge_people(model: Path, name: str, into: str) -> Callable[[], None]:
     return undo
 
 
-def _statement(label: Label) -> object:
-    """Identify a label without its person or id. Undoing a later decision gives it a new id."""
+def _label_key(label: Label) -> object:
+    """Return a key that identifies a label without its person or its id, which may both change."""
     face = label.pointed and label.origin
     return label.verdict, label.source, label.picture_key, label.path, face
 
 
 def remove(model: Path, names: str | Sequence[str], *, workers: Workers | None = None) -> list[str]:
-    """Erase people, and all that was learned from them.
+    """Erase people and all that was learned from them, and keep their folders from re-enrolment.
 
-    Returns a note on each stored method that no longer suits the gallery.
+    The model keeps salted hashes for that purpose. Its file is rewritten, and its staging folder is
+    deleted. Returns a note on each stored method that no longer suits the gallery.
     """
     names = [names] if isinstance(names, str) else names
     with _editing(model, workers) as (store, labels, notes):

@@ -93,7 +93,10 @@ class Request:
         return USER if self.person else TAG if self.from_tags else FOLDER
 
     def gather(self, inputs: Iterable[Any], workers: Workers) -> None:
-        """List the photos of folders, files and images in memory."""
+        """List the photos of folders, files and images in `entries`, and fill in the other lists.
+
+        Raises if the inputs hold no photo, or if `face` is given for more than one.
+        """
         named, found = [], 0
         for number, given in enumerate(inputs, 1):
             source = as_source(given)
@@ -222,7 +225,11 @@ class PhotoReader:
                     yield photo._replace(source=source)
 
     def _keep(self, photo: ExtractedPhoto) -> None:
-        """Remember a photo's faces. They are embedded later, from the pixels that are stored."""
+        """Remember a photo's faces without their embeddings, or record why it cannot be read.
+
+        The faces are embedded later, from the pixels that are stored. An animation is read again
+        for its first frame.
+        """
         path = photo.source.path
         pages = [page.detections for page in photo.pages if page.detections]
         try:
@@ -371,7 +378,7 @@ def label_tags(
 
 
 def _describe_photo(page: Detections, extractor: FaceExtractor) -> tuple[Label, FacesByNumber]:
-    """Count a photo's faces, and list those that a gallery of photos or of crops could use."""
+    """Return a label with a photo's face count, and the faces that a gallery could use."""
     shown = replace(extractor, alignment=Alignment()).choose_for_gallery(page.faces)
     has_subject = len(shown) < 2 or shown[0].prominence >= SUBJECT_PROMINENCE * shown[1].prominence
     faces, whole = by_number(page.faces), page.faces.whole
@@ -389,7 +396,7 @@ def _with_needed_faces(label: Label, faces: FacesByNumber, page: Detections) -> 
 
 
 def crop_geometries(labels: Iterable[NewLabel]) -> dict[bytes, CropGeometry]:
-    """Tell for each photo with a face whether it may be a crop, and of what shape."""
+    """Return the `CropGeometry` of each photo that has a face, by its file hash."""
     return {
         new.label.file_hash: CropGeometry.of(new.faces[min(new.faces)])
         for new in labels

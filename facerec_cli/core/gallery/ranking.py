@@ -96,7 +96,11 @@ class LabelLookup:
     def _assign(
         self, picture: PictureId, origins: Sequence[Origin | None]
     ) -> tuple[list[Origin | None], dict[int, list[Label]]]:
-        """Give each label to the face whose box agrees best with its own, or else to a new face."""
+        """Match each label of a picture to the face whose box overlaps its own the most.
+
+        A label that matches no face adds a new one. Returns `origins` followed by the new faces,
+        and the labels of each face by its position.
+        """
         pictures = {picture, *(origin.picture for origin in origins if origin)}
         rows = {row for each in pictures for key in each[:2] for row in self._rows.get(key, ())}
         faces, labels_of = list(origins), defaultdict[int, list[Label]](list)
@@ -114,7 +118,10 @@ class LabelLookup:
         return faces, labels_of
 
     def _rule(self, labels: list[Label]) -> Ruling | None:
-        """Turn the labels of one face into a ruling, with names in place of ids."""
+        """Turn the labels of one face into a ruling, with names in place of ids.
+
+        Returns None if there are no labels, or if the strongest disagree and nobody is excluded.
+        """
         if not labels:
             return None
         deciding, excluded = deciding_labels(labels)

@@ -92,7 +92,7 @@ class Selector:
     def choose(self, person: int) -> list[tuple[Label, Choice]]:
         """Make a choice for each label that says that a face is this person."""
         labels = [label for label in self._labels.of_person(person) if label.verdict == IS]
-        choices = {match.label.id: self._settle(match) for match in self._matches(person)}
+        choices = {match.label.id: self._choose_for_label(match) for match in self._matches(person)}
         representatives = deduplicate(labels)
         return [
             (
@@ -103,8 +103,8 @@ class Selector:
             for label in labels
         ]
 
-    def _settle(self, match: PhotoMatch) -> Choice:
-        """Settle on the face for one label, or give the reason for skipping it, such as blur."""
+    def _choose_for_label(self, match: PhotoMatch) -> Choice:
+        """Choose the face that one label adds to the gallery, or give the reason to skip it."""
         label, free, number = match
         is_certain = number is not None
         if number is None and free:
@@ -138,7 +138,11 @@ class Selector:
         return [PhotoMatch(label, free[label.id], numbers.get(label.id)) for label in labels]
 
     def _guess_face(self, match: PhotoMatch) -> int | None:
-        """Take the subject of a photo, or else the only face that no other person claims."""
+        """Return the number of the face to use when the person was not recognised, or None.
+
+        That is the main face if it stands out, and otherwise the only face left. A face that
+        another person's label claims is never taken.
+        """
         label, unclaimed = match.label, dict(match.free)
         others = self._labels.in_picture(label.picture_key)
         rivals = {each.person for each in others if not each.pointed} - {label.person}
@@ -173,7 +177,7 @@ class Selector:
 def deduplicate(labels: Sequence[Label]) -> dict[int, Label]:
     """Map the id of each of one person's labels to the one that is used for its face.
 
-    Copies of a photo count once. A label that points at a face outranks one on the whole photo.
+    Files with the same pixels count once. A label on a face outranks one on the whole photo.
     """
     by_picture: dict[bytes, list[Label]] = {}
     representatives = {}
@@ -187,7 +191,7 @@ def deduplicate(labels: Sequence[Label]) -> dict[int, Label]:
 
 
 def is_same_face(a: FaceSample, b: FaceSample) -> bool:
-    """Tell whether two samples are of one face in one picture, or in copies of that picture."""
+    """Tell whether two samples are the same face of the same picture, even in different files."""
     return bool(a.origin and b.origin and a.origin.is_same_face(b.origin))
 
 
@@ -289,7 +293,7 @@ def mark_misfiled_faces(store: ModelStore, labels: Labels, profile: Profile | No
 
 
 def find_mistakes(store: ModelStore, people: set[int], profile: Profile) -> Mistakes:
-    """Find these people's misfiled photos, and the others who look like the same person."""
+    """Find these people's probably misfiled photos, and who may be enrolled under two names."""
     roster, found = store.roster(), Mistakes()
     positions = [position for position, person in enumerate(roster.ids) if person in people]
     if not positions:

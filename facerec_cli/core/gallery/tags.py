@@ -125,7 +125,10 @@ def _skip(region: Region, reason: str) -> LocatedTag:
 def _locate(
     regions: Sequence[Region], applied_to: Size | None, turn: Turn, faces: Sequence[Box], size: Size
 ) -> list[LocatedTag]:
-    """Locate regions that were drawn in one image. Boxes are in fractions of its sides."""
+    """Match regions that were drawn in one image to faces, and mark doubtful ones as skipped.
+
+    `applied_to` is the size of that image, if known. Boxes are in fractions of the image's sides.
+    """
     stored = Size(size.width, size.height) if turn.transpose else size
     is_resized = False
     if applied_to:

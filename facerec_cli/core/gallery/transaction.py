@@ -65,7 +65,7 @@ def _create[R](path: str, update: Callable[[ModelStore], R], dry_run: bool) -> R
 
 
 def _publish(draft: str, path: str) -> None:
-    """Give a finished new model its name, unless another command has just taken it."""
+    """Put a finished draft at the model's path, or raise `ChangedError` if a model is there now."""
     try:
         os.link(draft, path)
     except OSError:  # it exists, or this file system has no hard links

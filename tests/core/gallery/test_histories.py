@@ -1,7 +1,7 @@
 """After any history, a model equals a fresh enrolment of the same photos and decisions.
 
-`Owner` does to real folders what a user might, and keeps what they mean by it. It knows which
-folder is which, where the product has to work that out.
+`Owner` changes real folders as a user might, and records whom each folder is meant to show. The
+product has to work that out from the files.
 """
 
 import io
@@ -23,7 +23,7 @@ from tests.helpers import scene
 
 HISTORIES, STEPS = int(os.environ.get("FACEREC_TEST_HISTORIES", 4)), 30
 NAMES = ["Ada", "Bob", "Cy", "Dee", "Eve", "person-001"]
-ANCHOR = "first.jpg"  # stays in its folder: one with nothing of its old self is another folder
+ANCHOR = "first.jpg"  # never leaves its folder, as one with only new photos is another folder
 MARGIN = 32  # the rows at the top of each photo that hold its serial number, far from any face
 
 
@@ -51,7 +51,8 @@ class Decision(NamedTuple):
     content: bytes = b""  # of the photo at that time
 
 
-def say(decision, image, model):
+def apply_decision(decision, image, model):
+    """Apply a decision to the model, through `enroll` or `label`."""
     name, _, face, verdict, _ = decision
     if verdict == "enroll":
         core.enroll(image, model, person=name, face=face)
@@ -60,7 +61,7 @@ def say(decision, image, model):
 
 
 def jpeg(picture, serial):
-    """Make another photo of the same faces."""
+    """Encode a picture with a serial number in its margin, making a new photo of the same faces."""
     marked, content = picture.copy(), io.BytesIO()
     for bit in range(12):
         marked.paste("white" if serial >> bit & 1 else "black", (8 * bit, 0, 8 * bit + 8, 8))
@@ -86,7 +87,7 @@ class Owner:
         for _ in range(4):
             self.new_folder()
 
-    # The world
+    # Helpers that track the folders and the decisions
 
     def photo(self, *humans):
         pixels = self.couples[humans] if humans[1:] else self.rng.choice(self.portraits[humans[0]])
@@ -116,10 +117,11 @@ class Owner:
         return folder
 
     def arrive(self, photos):
-        """A lost photo that turns up has moved."""
+        """Stop counting these photos as lost, unless they were lost from an unmounted gallery."""
         self.lost = [e for e in self.lost if e[2] not in photos or e[0] in self.unmounted]
 
     def pick(self, options):
+        """Choose one option at random, or raise `LookupError` if there is none."""
         if not (options := list(options)):
             raise LookupError
         return self.rng.choice(options)
@@ -128,20 +130,22 @@ class Owner:
         return [f for f in self.folders if f.gallery not in self.unmounted]
 
     def loose_file(self):
-        """One that may be moved, replaced or deleted."""
+        """Pick a folder and one of its files that may be moved, replaced or deleted."""
         return self.pick(
             (f, file) for f in self.mounted() for file in list(f.files)[1:] if file not in f.pinned
         )
 
     def free_label(self, gallery):
+        """Pick a folder name that this gallery does not use."""
         taken = {f.label for f in self.folders if f.gallery == gallery}
         return self.pick(name for name in NAMES if name not in taken)
 
     def newcomer(self, name):
-        """Someone whom nobody could take for an earlier bearer of this name."""
+        """Pick a human who has never been seen under this name."""
         return self.pick(human for human in range(7) if human not in self.labelled[name])
 
     def filed(self):
+        """List the (name, photo) pairs that folders give, including lost photos not yet pruned."""
         held = [(f.means, p) for f in self.keepers + self.folders for p in f.files.values()]
         return [(n, p) for n, p in held + [entry[1:] for entry in self.lost] if n]
 
@@ -149,6 +153,7 @@ class Owner:
         return sorted({e[0] for e in self.filed() + self.named()} - {"Keeper"})
 
     def named(self):
+        """List the (name, photo) pairs that the user's decisions give."""
         return [d[:2] for d in self.decisions if d.verdict in ("enroll", "person")]
 
     def enroll(self, **options):
@@ -163,14 +168,16 @@ class Owner:
         self.decisions = [d._replace(name=new) if d.name == old else d for d in self.decisions]
 
     def denied(self):
+        """Return the names that have an "is not" decision."""
         return {d.name for d in self.decisions if d.verdict == "not_person"}
 
     def unused_names(self):
         return sorted(set(NAMES) - {*self.people(), *self.denied()})
 
     def decide(self, name, path, photo, face=None, verdict="enroll"):
+        """Apply a decision to the model, and record it in place of those that it overrides."""
         new = Decision(name, photo, face, verdict, self.content(photo))
-        say(new, path, self.model)
+        apply_decision(new, path, self.model)
 
         def stands(old):
             if old[1:3] != (photo, face) or (photo.humans[1:] and not face):
@@ -230,6 +237,7 @@ class Owner:
         self.rename_to(old, self.pick(name for name in people if name != old))
 
     def swap(self):
+        """Swap two people's names in the model, and usually their folders' names too."""
         plain = [f for f in self.mounted() if f.means == f.label]
         a, b = self.pick((a, b) for a in plain for b in plain if a.gallery == b.gallery and a != b)
         for old, new in [(a.label, "spare"), (b.label, a.label), ("spare", b.label)]:
@@ -250,7 +258,10 @@ class Owner:
         self.arrive(folder.files.values())
 
     def remove(self):
-        """Not someone in another's photo, which would lose a face that a fresh model has."""
+        """Remove a person, but not one who is also in another person's photo.
+
+        That photo would lose a face that a fresh model has.
+        """
         entries = self.filed() + self.named()
 
         def in_the_way(name):
@@ -288,7 +299,10 @@ class Owner:
             self.arrive(each.files.values())
 
     def reuse_a_name(self):
-        """Another person's folder takes the very path, and after a rename the file's name too."""
+        """Replace a renamed or removed person's folder with a new person's, at the same path.
+
+        After a rename, the first file's name is reused too.
+        """
         old = self.pick(f for f in self.mounted() if f.means != f.label and not f.pinned)
         human = self.newcomer(old.label)
         shutil.rmtree(self.path(old))
@@ -298,6 +312,7 @@ class Owner:
         self.create(old.gallery, old.label, human, file)
 
     def unmount(self):
+        """Unmount a gallery, leaving an empty folder, or mount it again."""
         gallery = self.pick(self.galleries[1:])
         here, away = self.root / gallery, self.root / f"{gallery} elsewhere"
         if gallery in self.unmounted:
@@ -320,13 +335,14 @@ class Owner:
                 self.arrive(folder.files.values() if folder.means else ())
 
     def snapshot(self):
+        """Enroll a new photo from a path that each snapshot overwrites."""
         name = self.pick(NAMES)
         photo = self.photo(self.newcomer(name))
         (self.root / "snap.jpg").write_bytes(photo.content)
         self.decide(name, self.root / "snap.jpg", photo)
 
     def point(self):
-        """`--person` on a photo in a gallery, with `--face` if it is of two."""
+        """Enroll a gallery photo with `--person`, and with `--face` if it shows two people."""
         folder, file = self.pick((f, file) for f in self.mounted() if f.means for file in f.files)
         out = {f.label for f in self.folders if not f.means}
         name, photo = self.pick(n for n in self.people() if n not in out), folder.files[file]
@@ -353,10 +369,10 @@ class Owner:
         self.write(folder, folder.files[file], file)
         folder.pinned.add(file)
 
-    # The rule
+    # The checks
 
     def check_labels(self, search):
-        """The user's last word on a face is the answer for it."""
+        """Check that a search answers each face as the user's latest decision says."""
         last = {(d.photo, d.face): d for d in self.decisions if d.face or not d.photo.humans[1:]}
         for name, photo, face, verdict, _ in last.values():
             record = search.identify(photo.content)[(face or 1) - 1]
@@ -366,6 +382,7 @@ class Owner:
                 assert (record.person, record.source) == (name, "user")
 
     def check(self, search):
+        """Check that the model has the same faces and answers as one enrolled afresh."""
         for folder in self.folders:
             self.labelled[folder.label] |= {folder.human}
             for name, photo in self.filed() + self.named():
@@ -378,7 +395,7 @@ class Owner:
         core.enroll(list(gallery.iterdir()), fresh)  # together, merged people may pass for events
         for decision in self.decisions:
             with suppress(core.NotFoundError):  # "is not" someone who has since lost every photo
-                say(decision, decision.content, fresh)
+                apply_decision(decision, decision.content, fresh)
         assert faces_in(self.model) == faces_in(fresh)
         self.check_labels(search)
         probe = jpeg(self.portraits[self.rng.randrange(7)][0], 0)
@@ -406,7 +423,7 @@ def faces_in(model):
 
 @pytest.fixture
 def pictures(albums, with_weights, monkeypatch):
-    """Portraits of eight people, and couples of the first four. Each face is extracted once."""
+    """Return portraits of eight people and three couples, and cache detection and embedding."""
     detect, embed, detected, embedded = FaceExtractor.detect, FaceExtractor.embed, {}, {}
 
     def detect_once(extractor, picture, *options):

@@ -14,6 +14,7 @@ from tests.helpers import PROBES, STRANGERS, make_gallery
 
 
 def linked(folder, photos):
+    """Fill a gallery folder with links to these photos, and return it."""
     for photo in photos:
         (folder / photo.parent.name).mkdir(parents=True, exist_ok=True)
         (folder / photo.parent.name / photo.name).symlink_to(photo)
@@ -22,6 +23,7 @@ def linked(folder, photos):
 
 @pytest.fixture(scope="module")
 def people(shared):
+    """Return the photos of 56 people of LFW who have at least three each."""
     albums = (sorted(person.iterdir()) for person in sorted((shared / "data/lfw").iterdir()))
     return [album for album in albums if len(album) >= 3][:56]
 

@@ -20,7 +20,7 @@ def gallery(photo_gallery, tmp_path):
 
 @pytest.fixture
 def couple(albums):
-    """The seventh person on the left and the eighth on the right, equally large."""
+    """Return a photo of the seventh (left) and eighth person, equally large, and their albums."""
     *_, left, right = albums.values()
     return scene((600, 250), (left[0], 25, 0, 250), (right[0], 325, 0, 250)), left, right
 
