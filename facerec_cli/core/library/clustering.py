@@ -5,6 +5,9 @@ Their similarity is S·T / √(m‖S‖ · n‖T‖), which lies between average
 means. The most similar pair is merged for as long as one reaches the bar, with two exceptions that
 keep siblings apart: `sharing_penalty` and `are_distinct`. docs/collections.md gives the reasons.
 
+A copy is a face that is nearly identical to an earlier one (`COPY_COSINE`), as in a resized photo.
+The earlier face is its original, and only originals count towards a group's size and sum.
+
 Cosines are given in standard deviations of the network's impostor scores (`Profile.cosine_at`).
 """
 
@@ -40,7 +43,7 @@ NEW = -1  # the group of a face that has none yet
 
 
 class Groups(NamedTuple):
-    """For each face: which group it is in, and how firmly. Groups and copies are given as rows."""
+    """For each face: its group, its original, and how well it fits. Faces are given by row."""
 
     leaders: Array  # the first face of its group, or `NEW`
     originals: Array  # the face of which it is a copy, or else itself
@@ -52,7 +55,10 @@ class Groups(NamedTuple):
         return cls(np.full(count, NEW), np.arange(count), np.full(count, np.inf, np.float32))
 
     def rearranged(self, new_rows: Array, count: int) -> Groups:
-        """Move each face to its row among `count` faces. A face whose new row is -1 is gone."""
+        """Return the groups with each face moved to its new row among `count` faces.
+
+        A face whose new row is -1 is dropped, and its copies become ungrouped.
+        """
         moved = Groups.empty(count)
         kept = np.flatnonzero((new_rows >= 0) & (new_rows[self.originals] >= 0))
         rows = new_rows[kept]
@@ -109,9 +115,10 @@ class GroupedFaces:
         return Centroids(sums.vectors / sizes[:, None], *(each / sizes for each in sums[1:]))
 
     def regrouped(self, rows: Array, new_groups: Array) -> GroupedFaces:
-        """Move faces, with their copies, into `new_groups`, which are numbered from 0.
+        """Return a new object in which these faces and their copies are in `new_groups`.
 
-        Those come after the present groups, which keep their numbers and may become empty.
+        `new_groups` counts from 0, and is placed after the present groups. Those keep their
+        numbers, and may become empty.
         """
         if not len(rows):
             return self
@@ -207,7 +214,7 @@ def group_faces(
     if earlier is None or count <= BLOCK:
         earlier = Groups.empty(count)
     levels = impostor_levels(faces, profile)
-    pictures = _without_collages(faces.vectors, pictures, profile)
+    pictures = _split_collages(faces.vectors, pictures, profile)
     clustering = _Clustering(faces, pictures, levels, earlier, profile, workers)
     new = np.flatnonzero(earlier.leaders == NEW)
     blocks = [new[start : start + BLOCK] for start in range(0, len(new), BLOCK)]
@@ -221,7 +228,7 @@ def group_faces(
     return clustering.result()
 
 
-def _without_collages(vectors: Array, pictures: Array, profile: Profile) -> Array:
+def _split_collages(vectors: Array, pictures: Array, profile: Profile) -> Array:
     """Number the pictures, but give each face of a collage a picture of its own.
 
     Two faces that look alike may be siblings. Three in one picture are nearly always one person.
@@ -236,7 +243,7 @@ def _without_collages(vectors: Array, pictures: Array, profile: Profile) -> Arra
 
 
 def _in_blocks(groups: Iterable[Array]) -> Iterator[Array]:
-    """Pack the groups that are worth taking apart into blocks, each with its faces in order."""
+    """Pack the groups of 2 to `LARGEST_REGROUPED` faces into sorted blocks of at most `BLOCK`."""
     block: list[int] = []
     for faces in groups:
         if 1 < len(faces) <= LARGEST_REGROUPED:
@@ -286,7 +293,7 @@ class _Clustering:
         self._bar_by_size = profile.usual_cosine + deviations * profile.impostors.deviation
 
     def add(self, faces: Array) -> None:
-        """Start each face as a group of its own, then merge. Their groups so far are dissolved."""
+        """Dissolve these faces' groups, find the copies among them, and cluster the rest afresh."""
         for leader in np.unique(self._leaders[faces]).tolist():
             self._members.pop(leader, None)
             self._picture_sets.pop(leader, None)
@@ -380,7 +387,7 @@ class _Clustering:
         return self._picture_sets[leader]
 
     def result(self) -> Groups:
-        """Describe the groups, each under its first face."""
+        """Return the groups, with each face's score against the rest of its group."""
         count, originals = len(self._leaders), self._originals
         leaders = self._leaders[originals]
         sizes = np.bincount(self._leaders[self._leaders != NEW], minlength=count)[leaders]

@@ -113,12 +113,12 @@ class Collection:
         return self.table.ids[row].tobytes().hex()
 
     def row_of(self, face_id: str) -> int | None:
-        """Find a face by its `Origin.id`. Of several copies, this is the first."""
+        """Find a face by its `Origin.id`. If it is in several files, return its first row."""
         wanted = bytes.fromhex(face_id)
         return next((row for row in self._by_id.find(wanted) if self.face_id(row) == face_id), None)
 
     def rows_in(self, picture_or_file_hash: bytes) -> list[int]:
-        """List the faces of a picture and its copies or, failing that, those of a file."""
+        """List the rows of the faces with this pixel hash or, failing that, this file hash."""
         return self._by_picture.find(picture_or_file_hash) or self._by_file.find(
             picture_or_file_hash
         )
@@ -136,7 +136,10 @@ class Collection:
         return _Lookup(self.table.files)
 
     def including(self, faces: Iterable[tuple[bytes, FaceSample]], workers: Workers) -> Collection:
-        """Add faces, each given with the hash of its file, and bring the groups up to date."""
+        """Return a collection that also has these faces, with its groups brought up to date.
+
+        Each face is given with the hash of its file. This collection is not changed.
+        """
         tables, centroids, count = [self.table] * bool(len(self)), [self.faces], len(self)
         for some in batched(faces, WHITENED_AT_ONCE, strict=False):
             check_size(count := count + len(some), "faces")
@@ -239,7 +242,10 @@ class IndexedCollection:
         return table, groups, arrays["seen"], Centroids(**vectors) if vectors else None
 
     def _read_embeddings(self, table: FaceTable, groups: Groups) -> tuple[Collection, Array]:
-        """Return the faces of `table` that are still there, and the ids of all embedded faces."""
+        """Rebuild the collection from the index's embeddings, without the faces that are gone.
+
+        Also returns the ids of all embedded faces, whether or not they are in `table`.
+        """
         count, present = len(table.files), [np.zeros(0, int)]
         faces, is_there = _blank_faces(count, self._profile), np.zeros(count, bool)
         row_of = np.full(table.stored_ids.max(initial=0) + 2, -1)

@@ -106,9 +106,11 @@ def _by_file(answers: Iterable[Answer]) -> Iterator[_Shown]:
 def _look_up(
     sources: list[Source], search: Search, extraction: CachedExtraction, people: set[str]
 ) -> Iterator[_Shown]:
-    """Look these people up in the index's named collection, which is quicker than making records.
+    """Yield which of these people each file shows, from the index's named collection.
 
-    Only the files that the collection does not describe in full are searched, such as videos.
+    New files are first read into the index. Indexed photos that show none of the people are left
+    out. Files that the collection does not describe in full, such as videos, are searched in the
+    slower way, as are all files if the index cannot be written.
     """
     extractor = search.searcher.extractor
     hashes = scan_files(sources, extraction, extractor, search.workers).photos
@@ -156,7 +158,10 @@ def _skip_ruled_out(
 
 
 def _taken_between(found: list[Found], first: date, last: date, search: Search) -> Iterator[Found]:
-    """Keep the errors, and the files that were taken on or after `first` and before `last`."""
+    """Keep the errors, and the files that were taken on or after `first` and before `last`.
+
+    Files with no date are left out, and the user is told how many.
+    """
     paths = [each.path for each in found if not each.error]
     taken = _dates_taken(paths, search.extraction, search.workers)
     if undated := sum(day is None for day in taken.values()):

@@ -56,7 +56,7 @@ class Grouping:
     earlier: int = 0  # faces that an earlier run has written
     enrolled: int = 0  # faces of people in the model, and those that its labels say to ignore
     named: int = 0  # new faces of people whose folders the user has renamed
-    copies: int = 0  # faces in copies of other photos
+    copies: int = 0  # faces that are nearly identical to another, as in a resized photo
     too_small: list[int] = field(default_factory=list)  # the sizes of groups below `min_faces`
     no_face: int = 0  # photos and videos
     errors: dict[str, str] = field(default_factory=dict)
@@ -96,12 +96,12 @@ def group(
         target.path.mkdir(0o700, parents=True, exist_ok=True)
         run = _Run(library, library.scan(sources), target)
         with target.locked():
-            run.write(run.sort(min_faces))
+            run.write_crops(run.assign_to_folders(min_faces))
             return replace(run.result, groups=target.groups())
 
 
-def _find_enrolled(library: Library, collection: Collection) -> Array:
-    """Tell for each face whether the model accounts for it, so that it is not unknown."""
+def _find_known_faces(library: Library, collection: Collection) -> Array:
+    """Tell for each face whether it is named, ignored, or too close to call between two people."""
     naming, searcher = (named := library.name_faces()).naming, library.searcher
     accounted = naming.is_ignored | (naming.obstacles == Obstacle.TOO_CLOSE)
     if searcher and not searcher.scorer:  # The model compares pixels, and has no embeddings.
@@ -120,7 +120,7 @@ class _Run:
 
     def __init__(self, library: Library, scan: Scan, target: GroupFolder) -> None:
         self._library, self._collection, self._target = library, library.regroup(), target
-        self._is_enrolled = _find_enrolled(library, self._collection)
+        self._is_enrolled = _find_known_faces(library, self._collection)
         hashes = dict(sorted((scan.photos | scan.videos).items(), reverse=True))
         files = short_hashes(hashes.values())
         self._paths = dict(zip(files.tolist(), hashes.items(), strict=True))  # with their hashes
@@ -128,8 +128,13 @@ class _Run:
         no_face = np.isin(files, self._collection.table.files, invert=True)
         self.result = Grouping(no_face=int(no_face.sum()), errors=scan.errors)
 
-    def sort(self, min_faces: int) -> list[tuple[Path, list[int]]]:
-        """Return the rows to write into each earlier folder, and into each new one."""
+    def assign_to_folders(self, min_faces: int) -> list[tuple[Path, list[int]]]:
+        """Assign this run's new faces to folders, and record the counts in `result`.
+
+        Returns each folder with the rows of the faces to write there. It leaves out faces that were
+        written before, are enrolled, duplicate another or match a renamed folder, and new groups of
+        fewer than `min_faces`. New folder numbers are reserved, but nothing is written.
+        """
         collection, result, earlier = self._collection, self.result, self._target.groups()
         logged = {*self._target.logged, *(c.source for g in earlier for c in g.crops if c.source)}
         rows_of = {source: self._rows_of(source) for source in logged}
@@ -164,7 +169,7 @@ class _Run:
         return [*joining.items(), *zip(new_folders, by_size, strict=False)]
 
     def _rows_of(self, source: CropSource) -> list[int]:
-        """Find the face that a crop was cut from, in each copy of its picture."""
+        """Return the rows of the face that a crop was cut from, one for each file that has it."""
         collection = self._collection
         if origin := source.origin:
             rows = collection.rows_in(origin.picture.key) or collection.rows_in(source.file_hash)
@@ -183,7 +188,10 @@ class _Run:
     def _name_after_folders(
         self, earlier: list[Group], rows_of: dict[CropSource, list[int]]
     ) -> tuple[list[Group], Naming]:
-        """List the earlier folders, and name the faces as if each were an enrolled person."""
+        """Name the faces as if each earlier folder were an enrolled person.
+
+        Returns the folders that have a usable face, and the naming, whose people index that list.
+        """
         collection, folders, faces = self._collection, list[Group](), list[Centroids]()
         labels: dict[int, int] = {}
         for folder in earlier:
@@ -206,7 +214,7 @@ class _Run:
         faces = [face for photo in photos for page in photo.pages for face in page.faces]
         return Centroids.of_faces(embeddings_of(faces), self._collection.profile) if faces else None
 
-    def write(self, groups: list[tuple[Path, list[int]]]) -> None:
+    def write_crops(self, groups: list[tuple[Path, list[int]]]) -> None:
         """Write each group's crops into its folder, in the order of their photos."""
         files, workers = self._collection.table.files, self._library.workers
         planned = [
@@ -302,17 +310,17 @@ class GroupFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Wait until no other run is writing here, and read what such a run has added."""
+        """Hold the folder's lock, read its log again, and delete leftovers before and after."""
         with FileLock(self.path / LOCK, mode=0o600):
-            self._tidy()
+            self._delete_leftovers()
             self._read_log()
             try:
                 yield
             finally:
-                self._tidy()
+                self._delete_leftovers()
 
-    def _tidy(self) -> None:
-        """Delete what a run that was stopped leaves: a half-written crop, and an empty folder."""
+    def _delete_leftovers(self) -> None:
+        """Delete the half-written crops and empty numbered folders that a stopped run leaves."""
         for folder in (Path(each) for each in self._subfolders() if NUMBERED.fullmatch(each.name)):
             with suppress(OSError):
                 for draft in folder.glob(".facerec-*"):
@@ -347,7 +355,10 @@ class GroupFolder:
         return None
 
     def new_folders(self, count: int) -> Iterator[Path]:
-        """Name `count` folders with numbers that were never used. `add` creates them."""
+        """Reserve `count` numbers that were never used, and return their folders' paths.
+
+        The folders are created later, by `add`.
+        """
         first, last = self._last_number + 1, self._last_number + count
         digits, self._last_number = max(3, len(str(last))), last
         return (self.path / f"person-{number:0{digits}}" for number in range(first, last + 1))

@@ -103,7 +103,10 @@ class Search(StreamingSearch):
         ]
 
     def _namer_with(self, photos: list[ExtractedPhoto], extractor: FaceExtractor) -> Namer:
-        """Group the faces of these photos together with all those in the index."""
+        """Return a namer for the faces of these photos, grouped with all those in the index.
+
+        The groups that the index stores are brought up to date first.
+        """
         if isinstance(self.extraction, CachedExtraction):
             indexed = IndexedCollection(self.extraction.store, extractor, self.workers)
             namer = Namer(indexed.update())
@@ -135,7 +138,10 @@ class Search(StreamingSearch):
         return self._stored[1] if self._stored else None
 
     def _name(self, namer: Namer) -> NamedFaces | None:
-        """Name a collection as the model is now, unless it has changed to another kind."""
+        """Name a collection with the current model, reusing the last result if neither changed.
+
+        Returns None if joint naming does not apply, or the model now extracts other faces.
+        """
 
         def with_model(searcher: Searcher) -> NamedFaces | None:
             if not self._named or self._named[0] is not namer or self._named[1] is not searcher:
@@ -147,7 +153,11 @@ class Search(StreamingSearch):
             return self._model.run(with_model)
 
     def _revise(self, answer: Answer, namer: Namer | None = None) -> Answer:
-        """Change an answer's records to what the groups say: those of `namer`, or the index's."""
+        """Change an answer's records in place to what the groups say, and add the group notes.
+
+        The groups are those of `namer`, or else the index's. A record that a label decided keeps
+        its name, and a live stream's changes only if `overrules_stream` allows it.
+        """
         if not (answer.faces and self.names_jointly):
             return answer
         with self._lock:
@@ -177,7 +187,10 @@ def overrules_stream(verdict: Verdict, threshold: float) -> bool:
 
 
 def _apply_verdict(verdict: Verdict, record: Record, names: list[str]) -> str:
-    """Give or withhold a name as the verdict says. Return how the group bears on a match."""
+    """Change `record` in place to give or withhold a name, as the verdict says.
+
+    Returns a note on how the face's group supports its name, or "" if there is nothing to say.
+    """
     others = counted(verdict.group_size - 1, "other face")
     if verdict.person != NOBODY:
         name, is_grouped = names[verdict.person], verdict.group_size > 1
@@ -226,7 +239,7 @@ def _apply_verdict(verdict: Verdict, record: Record, names: list[str]) -> str:
 
 
 def _without_pixels(photo: ExtractedPhoto, extractor: FaceExtractor) -> ExtractedPhoto:
-    """Keep only what naming needs. The few callers who want pixels have the photo read again."""
+    """Return the photo without its faces' pixels, which are read again if they are asked for."""
 
     def without_pixels(face: FaceSample) -> FaceSample:
         if face.stored_id:  # its pixels are in the index

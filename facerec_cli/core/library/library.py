@@ -178,7 +178,7 @@ class Library:
             return namer.name(store, searcher)
 
     def face(self, collection: Collection, row: int) -> tuple[Detections, FaceSample]:
-        """Read a face from the index, with its thumbnail and all the detections of its picture."""
+        """Return the detections of a face's picture, and the face itself, from the index."""
         stored_id = int(collection.table.stored_ids[row])
         if detections := self.index.picture_of(stored_id, CacheKeys.of(self.extractor).network):
             return detections, next(f for f in detections.faces.all() if f.stored_id == stored_id)

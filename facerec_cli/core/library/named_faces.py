@@ -35,7 +35,7 @@ class NamedFaces(NamedTuple):
         return self.collection.row_of(face.origin.id) if face.origin else None
 
     def judge_newcomer(self, face: FaceSample) -> Verdict:
-        """Say who a face is that is not in the collection."""
+        """Return the verdict on a face that is not in the collection, without adding it."""
         profile = self.collection.profile
         return self.naming.judge_newcomer(Centroids.of_faces(embeddings_of([face]), profile))
 
@@ -61,7 +61,11 @@ class Namer:
         lookup = searcher.labels if searcher else LabelLookup(store)
         self._match_labels(lookup, store)
         rulings = {row: r for each in self._labels.values() for row, r in each.rulings.items()}
-        people = self._people(store, searcher) if store and searcher and searcher.scorer else None
+        people = (
+            self._enrolled_people(store, searcher)
+            if store and searcher and searcher.scorer
+            else None
+        )
         names = list(searcher.people) if searcher and people else []
         positions = {name: position for position, name in enumerate(names)}
         labels = FaceLabels(
@@ -85,7 +89,7 @@ class Namer:
         return NamedFaces(self.collection, naming, names, threshold, rulings, undetected)
 
     def _match_labels(self, lookup: LabelLookup, store: ModelStore | None) -> None:
-        """Find the rows that the labels are about, for each picture whose labels have changed."""
+        """Update the cached rulings by row, for each picture whose labels have changed."""
         if any(lookup.names.get(key, name) != name for key, name in self._names.items()):
             self._labels = {}
         # A label's origin starts with a checksum of all that the label says.
@@ -99,24 +103,28 @@ class Namer:
         }
 
     def _labels_in(self, key: bytes, lookup: LabelLookup) -> _PictureLabels:
-        """Rule on the faces of the picture or file that has this hash, in all its copies."""
+        """Rank the labels of the faces with this pixel hash or file hash, in every such file."""
         rulings: dict[int, Ruling] = {}
-        has_undetected, copies = False, list(self._copies_of(key))
-        for rows in copies:
+        has_undetected, pages = False, list(self._rows_by_page(key))
+        for rows in pages:
             found, undetected = lookup.of_page(_page_of(list(map(self.collection.origin, rows))))
             rulings |= {row: ruling for row, ruling in zip(rows, found, strict=True) if ruling}
             has_undetected |= bool(undetected)
-        return _PictureLabels(rulings, has_undetected or not copies)
+        return _PictureLabels(rulings, has_undetected or not pages)
 
-    def _copies_of(self, key: bytes) -> Iterator[list[int]]:
-        """Yield the rows of each page of each file that has this hash or these pixels."""
+    def _rows_by_page(self, key: bytes) -> Iterator[list[int]]:
+        """Yield the rows of the faces on each page that has this pixel hash or file hash."""
         table, rows = self.collection.table, defaultdict[tuple[int, int], list[int]](list)
         for row in self.collection.rows_in(key):
             rows[table.files.item(row), table.pictures.item(row)].append(row)
         return iter(rows.values())
 
-    def _people(self, store: ModelStore, searcher: Searcher) -> People:
-        """Describe the enrolled people. A person's faces are read only when they are needed."""
+    def _enrolled_people(self, store: ModelStore, searcher: Searcher) -> People:
+        """Return the scorer, the threshold and the gallery vectors that `Naming` needs.
+
+        A person's vectors are read on first use, and cached until their mean changes. Raises
+        `ChangedError` if the model has changed since the searcher was loaded.
+        """
         scorer, profile, roster = searcher.scorer, self.collection.profile, store.roster()
         assert scorer
         store.refuse_if_changed()

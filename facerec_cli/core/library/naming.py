@@ -4,6 +4,9 @@ A group is scored like a single probe, against the same threshold. A person take
 match them, the best first, but none that appears beside those already taken or differs from them as
 another person would. The people's templates then grow by their groups, and the rest is scored
 again. Nothing here is stored, so a new label or another rate takes effect at once.
+
+A copy is a face that is nearly identical to another, as in a resized photo. A face's tie is its
+score against the rest of its group. Both come from `clustering`.
 """
 
 import math
@@ -120,7 +123,7 @@ class Naming:
             self._scorer, self._threshold = people.scorer, people.threshold
             self._profile, self._faces_of = people.scorer.profile, cache(people.faces)
             self._release_loose_faces()
-            self._settle_disputes()
+            self._split_disputed_groups()
         self.groups, self.sizes = self._grouped.groups, self._grouped.sizes
         self.group_people = np.full(len(self.sizes), NOBODY)
         self.candidates = np.full(len(self.sizes), NOBODY)
@@ -129,9 +132,9 @@ class Naming:
         self._ignored = np.isin(grouped.originals, grouped.originals[list(labels.ignored)])
         self._follow_labels()
         if people:
-            self._match()
+            self._name_matching_groups()
             self._grow_templates()
-            self._match(self._credit_for_single_faces())
+            self._name_matching_groups(self._credit_for_single_faces())
 
         self.people = self.group_people[self.groups]
         self.scores = np.minimum(self.group_scores[self.groups], self._grouped.ties)
@@ -150,13 +153,16 @@ class Naming:
         return self._grouped.members(group)
 
     def verdict(self, row: int) -> Verdict:
-        """Say what became of one face of the collection."""
+        """Return the person, best candidate, score and obstacle for one face of the collection."""
         verdict = self._group_verdict(self.groups[row], self._grouped.ties[row])
         obstacle = Obstacle.IGNORED if self._ignored[row] else verdict.obstacle
         return verdict._replace(person=int(self.people[row]), obstacle=obstacle)
 
     def judge_newcomer(self, face: Centroids) -> Verdict:
-        """Say what would become of one more face, without changing any group."""
+        """Return the verdict on a face that is not in the collection, without changing any group.
+
+        It gets the verdict of the group that it would join, or else is scored by itself.
+        """
         assert self._people
         vector, sums = face.vectors[0].astype(np.float32), self._grouped.sums.vectors
         lengths = np.sqrt(np.vecdot(sums, sums)) + 1e-9
@@ -208,14 +214,14 @@ class Naming:
         is_loose = grouped.is_original & (grouped.ties < self._threshold)
         is_contested = grouped.is_original & ~is_loose & (sizes > 1) & (sizes <= SMALL_GROUP)
         is_contested[list(self._named)] = False
-        for rows in self._sift(self._vectors, np.flatnonzero(is_contested)):
+        for rows in self._batches_of_likely_rows(self._vectors, np.flatnonzero(is_contested)):
             faces = self._vectors[rows]
             to_group = np.vecdot(faces, unit(grouped.sums.vectors[grouped.groups[rows]] - faces))
             is_loose[rows] = self._cosines_with_people(faces).max(axis=1) > to_group
         is_loose[[row for rows in self._rejected.values() for row in rows]] = True
         self._grouped = grouped.regrouped(np.flatnonzero(is_loose), np.arange(is_loose.sum()))
 
-    def _settle_disputes(self) -> None:
+    def _split_disputed_groups(self) -> None:
         """Split each group that is claimed for several people, by labels or by its scores.
 
         It stays with the strongest claimant. The faces that are nearer to a rival form a group
@@ -247,16 +253,20 @@ class Naming:
             self._grouped = grouped.regrouped(np.concatenate(leaving), new_groups)
 
     def _follow_labels(self) -> None:
-        """Name the groups that hold labelled faces. An ignored face by itself takes no part."""
+        """Name the groups that hold a named face, and mark ignored single faces as `IGNORED`."""
         ignored = self.groups[self._ignored]
         self.obstacles[ignored[self.sizes[ignored] == 1]] = Obstacle.IGNORED
         labelled = {int(self.groups[row]): person for row, person in self._named.items()}
         for group, person in sorted(labelled.items()):
             self.candidates[group], self.group_scores[group] = person, np.inf
-            self._take(group, person)
+            self._assign_name(group, person)
 
-    def _match(self, credit: float = 0) -> None:
-        """Score the groups that have no name yet, and let each person take theirs."""
+    def _name_matching_groups(self, credit: float = 0) -> None:
+        """Score the unnamed groups, and name those that match, the best first, or record why not.
+
+        Groups with an obstacle other than `TOO_CLOSE` are not scored again. `credit` is added to
+        the scores of groups of one face.
+        """
         is_open = (self.group_people == NOBODY) & (self.obstacles <= Obstacle.TOO_CLOSE)
         groups, scores = self._likely_matches(np.flatnonzero(is_open & (self.sizes > 0)))
         for person, rows in self._rejected.items():
@@ -271,7 +281,7 @@ class Naming:
             if obstacle := self._find_obstacle(group, person):
                 self.obstacles[group] = obstacle
             else:
-                self._take(group, person)
+                self._assign_name(group, person)
 
     def _credit_for_single_faces(self) -> float:
         """Return the nats that a single face gains or loses when it is scored a second time.
@@ -284,8 +294,8 @@ class Naming:
         in_groups = unnamed[unnamed > 1].sum() / (unnamed.sum() + ASSUMED_SINGLE)
         return float(np.interp(in_groups, [0, 0.5], [LEAST_CREDIT, MOST_CREDIT]))
 
-    def _take(self, group: int, person: int) -> None:
-        """Give a group a person's name."""
+    def _assign_name(self, group: int, person: int) -> None:
+        """Give a group a person's name, and record that the person appears in its pictures."""
         self.group_people[group], self.obstacles[group] = person, Obstacle.NONE
         self._taken[person].append(group)
         self._appearances[person].update(self._grouped.pictures_of(group))
@@ -309,16 +319,18 @@ class Naming:
         """Look for a reason not to give a group the name that it matches."""
         if obstacle := self._find_objection(self._grouped.sums.vectors[group], person):
             return obstacle
-        if self._is_beside(group, person):
+        if self._is_ruled_out_by_shared_pictures(group, person):
             return Obstacle.BESIDE
         if self.sizes[group] > 1 and self._is_distinct(group, person):
             return Obstacle.DISTINCT
         return Obstacle.NONE
 
-    def _is_beside(self, group: int, person: int) -> bool:
-        """Tell whether a group shares too many pictures with a person to be that person.
+    def _is_ruled_out_by_shared_pictures(self, group: int, person: int) -> bool:
+        """Tell whether a group's score is too low for the pictures that it shares with a person.
 
-        A picture counts if each has one face in it. With more, it is a collage of one person.
+        Each shared picture raises the score that is needed. If they weigh more than one picture in
+        `sharing_penalty`, no score is enough. A picture counts only if the group and the person
+        each have one face in it. With more, it is a collage of one person.
         """
         ours = Counter(self._grouped.pictures[self._grouped.originals_of(group)].tolist())
         theirs = self._appearances[person]
@@ -360,9 +372,10 @@ class Naming:
         return not np.any(enrolled @ unit(ours) >= least)
 
     def _find_objection(self, vector: Array, person: int) -> Obstacle:
-        """Tell whether a face or a group is clearly more like the faces known not to be a person.
+        """Return an obstacle if a vector is clearly nearer an excluded face than to the person.
 
-        Those are the faces labelled "is not", and the faces of people who were removed.
+        `REJECTED` is for the faces labelled as not this person, and `REMOVED` for the faces of
+        people who were removed. Otherwise the result is `NONE`.
         """
         rejected = self._rejected.get(person)
         for obstacle, rows in ((Obstacle.REJECTED, rejected), (Obstacle.REMOVED, self._removed)):
@@ -379,8 +392,8 @@ class Naming:
         assert self._people
         return vectors @ self._people.scorer.means.vectors[people].T.astype(np.float32)
 
-    def _sift(self, vectors: Array, rows: Array) -> Iterator[Array]:
-        """Yield the rows in steps. Of very many, yield only those that may match someone."""
+    def _batches_of_likely_rows(self, vectors: Array, rows: Array) -> Iterator[Array]:
+        """Yield the rows in batches. With several batches, drop rows whose cosines are too low."""
         scorer, step = self._scorer, max(1, MOST_SCORES // len(self._scorer.means.lengths))
         means, extras = (each.vectors.astype("f4") for each in (scorer.means, scorer.extras))
         bar = self._profile.cosine_at(float(deviations_of(np.array(self._threshold))))
@@ -395,7 +408,7 @@ class Naming:
     def _likely_matches(self, groups: Array) -> tuple[Array, Array]:
         """Return those of the groups that may match someone, and their scores for everyone."""
         grouped = self._grouped
-        parts = list(self._sift(grouped.sums.vectors, groups))
+        parts = list(self._batches_of_likely_rows(grouped.sums.vectors, groups))
         scores = [self._score(grouped.means(p), self._scorer, grouped.sizes[p]) for p in parts]
         return np.concatenate(parts), np.concatenate(scores)
 
@@ -422,7 +435,9 @@ class Naming:
     def _rank(self, scores: Array, credit: Array | float) -> tuple[Array, Array, Array]:
         """Return for each row the best person, their score, and whether another is too close.
 
-        A negative `credit` spares the runner-up, so that it cannot settle a close call.
+        The best entry of each row of `scores` is overwritten with minus infinity. `credit` is added
+        to the best score, but to the runner-up's only if positive, so it cannot settle a close
+        call.
         """
         rows, best = np.arange(len(scores)), scores.argmax(axis=1)
         first = (scores[rows, best].astype(float) + credit).round(2)
@@ -443,7 +458,10 @@ def _least_lead(best_scores: Array) -> Array:
 
 
 def _gap(ours: Array, theirs: Array) -> float:
-    """Measure the gap between two sets of faces on the line that joins them, in their spreads."""
+    """Measure the gap between two sets of faces along the line that joins their means.
+
+    It runs between their facing quartiles, in units of their mean interquartile range.
+    """
     direction = ours.mean(axis=0) - theirs.mean(axis=0)
     (low, high), (their_low, their_high) = (
         np.percentile(each @ direction, [25, 75]) for each in (ours, theirs)

@@ -193,7 +193,7 @@ class Review:
         return [face for (face,) in self._library.index.run(sql, self._last_old_face, count)]
 
     def _read_model(self) -> None:
-        """Make the screens anew after a change to the model."""
+        """Name the faces and make the screens again from the model, and increase `revision`."""
         self.catch_up()
         state = signature(self.model)  # It comes first, so that a write meanwhile is noticed.
         self._name_faces()
@@ -227,7 +227,7 @@ class Review:
             return LabelLookup(store)
 
     def catch_up(self) -> None:
-        """Wait for the naming that runs behind the last decision, and take up its screens."""
+        """Wait for any naming in the background, and replace `screens` with its result."""
         future, self._next_screens = self._next_screens, None
         if future and future.exception():
             self._name_faces()  # On this thread, the fault is either mended or reported.
@@ -235,7 +235,10 @@ class Review:
             self.screens = future.result()
 
     def _follow_model(self) -> None:
-        """Read the model again if another program wrote it, and forget the undos, now unsafe."""
+        """Reload the model and clear the undo history, if another program has finished writing it.
+
+        Raises `NotFoundError` if the model has disappeared.
+        """
         state = signature(self.model)
         if self._model_signature and not state:
             raise NotFoundError(f"{self.model} is missing; put it back, or mount its disk")
@@ -260,7 +263,11 @@ class Review:
 
     @contextmanager
     def deciding(self, revision: int) -> Iterator[None]:
-        """Lock the review for a decision, unless the model has changed since this revision."""
+        """Lock the review for a decision.
+
+        Raises `StaleError` if the model has changed since `revision`, and `BusyError` if another
+        command is writing it.
+        """
         with self.viewing():
             if _is_locked(self.model, BUSY_SECONDS):
                 raise BusyError(
@@ -332,7 +339,7 @@ class Review:
         return Photo(path, picture.size, date_taken(path), picture.time, faces)
 
     def known_spelling(self, name: str) -> str | None:
-        """Return the known name that this one means, apart from case, accents and spacing."""
+        """Return the enrolled name that matches apart from case, accents and spacing, or None."""
         spelling = enrolled_spelling(clean_name(name), self.screens.names)
         return spelling if spelling in self.screens.names else None
 
@@ -355,12 +362,12 @@ class Review:
         return self._label(verdicts, f"Named {counted(named, 'face')} as {whom}{rest}")
 
     def ignore(self, faces: Sequence[int]) -> str:
-        """Say that these faces are nobody to be named."""
+        """Label these faces as ignored, so that they never get a name."""
         description = f"Ignored {counted(len(faces), 'face')}"
         return self._label([(face, IGNORE, None) for face in faces], description)
 
     def clear(self, faces: Sequence[int]) -> str:
-        """Take back all that the user has said about these faces."""
+        """Delete the user's own labels on these faces."""
         description = f"Cleared your labels on {counted(len(faces), 'face')}"
         return self._label([(face, CLEAR, None) for face in faces], description)
 
@@ -389,7 +396,10 @@ class Review:
         return description
 
     def _label(self, verdicts: list[_Verdict], description: str) -> str:
-        """Store labels as one decision. A large library is then named in the background."""
+        """Store labels as one decision, update the screens, and return `description`.
+
+        In a large library the faces are named again in the background, unless labels were cleared.
+        """
         if not 0 < len(verdicts) <= MOST_FACES_AT_ONCE:
             raise FacerecError(f"a decision takes from 1 to {MOST_FACES_AT_ONCE:,} faces")
         self.catch_up()
@@ -439,7 +449,7 @@ class Review:
 
     @property
     def last_decision(self) -> str | None:
-        """Say what `undo` would take back."""
+        """Return the description of the decision that `undo` would take back, or None."""
         return self._undos[-1].description if self._undos else None
 
     def undo(self) -> str:
@@ -474,7 +484,7 @@ def _checked_name(name: str) -> str:
 
 
 def _is_locked(model: str, seconds: float) -> bool:
-    """Tell whether another program keeps writing a model. A command would wait for minutes."""
+    """Tell whether another connection still holds a model's write lock after `seconds`."""
     address = f"{uri(Path(model).absolute())}?mode=rw"
     try:
         with closing(sqlite3.connect(address, timeout=seconds, uri=True)) as database:

@@ -133,7 +133,7 @@ class Screens:
 
     @cached_property
     def questions(self) -> list[Question]:
-        """List a question for each person who has doubtful faces, by how many it would settle.
+        """List a question for each person with doubtful faces, those that decide the most first.
 
         A group near the threshold, named or not, is asked about through its most typical face.
         """
@@ -204,7 +204,7 @@ class Screens:
 
     @cached_property
     def _margins(self) -> Array:
-        """Measure how far each group's candidate is above the threshold, in nats.
+        """Measure how far each group's score is above the threshold, in nats.
 
         It is minus infinity if there is no candidate, or if the user has turned that one down. A
         rejected face leaves its group, so the rest would otherwise be offered one after another.
@@ -229,7 +229,7 @@ class Screens:
         return margins
 
     def _varied_sample(self, rows: Array) -> Array:
-        """Take the first face, and then again and again the one that is least like those taken."""
+        """Pick up to `SAMPLE_SIZE` rows: the first, then always the least like those taken."""
         rows = rows[:: -(-len(rows) // SAMPLED_FROM)]
         vectors, taken = self._vectors[rows], [0]
         nearest = np.full(len(rows), -np.inf)

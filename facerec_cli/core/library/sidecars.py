@@ -48,7 +48,11 @@ def write_sidecar(records: Sequence[Record]) -> bool:
 
 
 def _write(photo: str, records: Sequence[Record]) -> bool:
-    """Update one photo's sidecar from its records, and tell whether it changed."""
+    """Update one photo's sidecar from its records, and tell whether it changed.
+
+    Nothing is written for a file that is gone or has an error in its records, or if the sidecar
+    belongs to another file. Raises `UnreadableError` if writing would be unsafe or fails.
+    """
     has_names = any(record.person for record in records)
     if any(record.error for record in records) or not os.path.isfile(photo):
         return False

@@ -13,7 +13,7 @@ from tests.helpers import exiftool, scene, write_video
 
 
 def contents(folder):
-    """Whose photos each group's crops come from."""
+    """Return, for each group's folder, the people whose photos its crops come from."""
     eachs = (each for each in folder.iterdir() if each.is_dir())
     return {each.name: [crop.stem[4:-5] for crop in each.iterdir()] for each in eachs}
 

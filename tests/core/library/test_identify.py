@@ -55,6 +55,7 @@ def search(probes="photos", **options):
 
 
 def named_by_groups():
+    """Return the records of the photos that get a name only through joint naming."""
     alone, together = search(alone=True), search()
     return {path: r for path, r in together.items() if r.person and not alone[path].person}
 

@@ -58,6 +58,7 @@ def name(grouped, people, **labels):
 
 
 def named_alone(vectors, people):
+    """Tell for each face whether it reaches the threshold when it is judged by itself."""
     threshold = people.threshold
     return np.array([
         name(group(face[None]), people).group_scores[0] >= threshold for face in vectors

@@ -47,6 +47,7 @@ def stems(review, faces):
 
 
 def face_in(review, stem):
+    """Return the id of an unnamed face in the photo with this file stem."""
     faces = [face for group in groups_of(review) for face in group.faces]
     return faces[stems(review, faces).index(stem)]
 

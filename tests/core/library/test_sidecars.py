@@ -28,6 +28,7 @@ def photo(tmp_path):
 
 
 def write(photo, left=None, right=None):
+    """Write a sidecar for a photo with two faces, which have these names or are unknown."""
     return core.write_sidecar(
         [
             core.Record(str(photo), "match" if name else "unknown", name, box=box, size=(200, 100))
@@ -37,7 +38,7 @@ def write(photo, left=None, right=None):
 
 
 def tags(*paths):
-    """All that exiftool reads in each sidecar."""
+    """Return all that exiftool reads in each sidecar, and check that it gives no warning."""
     found = json.loads(exiftool("-json", "-struct", "-xmp:all", "-warning", *paths))
     assert not any("Warning" in each for each in found)
     return found if len(paths) > 1 else found[0]
@@ -48,6 +49,7 @@ def regions(found):
 
 
 def taught(photo):
+    """Return the names that enrolling from the photo's tags would use."""
     return read_tags(str(photo)).names
 
 
