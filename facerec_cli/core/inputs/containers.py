@@ -47,7 +47,10 @@ class _Reader:
             self.seek, self.tell = partial(_seek, file), file.tell
 
     def _chunks(self, file: IO[bytes]) -> Generator[bytes, int]:
-        """Yield as many bytes as are asked for, and act as the end of the file after a failure."""
+        """Yield as many bytes of the file as each `send` asks for.
+
+        An exception is stored in `failure`, and from then on the file appears to have ended.
+        """
         try:
             size = yield b""
             while True:
@@ -72,7 +75,11 @@ def _seek(file: IO[bytes], offset: int, whence: int) -> int:
 def open_video(
     file: IO[bytes], starts_as_image: bool = False
 ) -> Iterator[tuple[InputContainer, av.VideoStream]]:
-    """Open a file, and give its container and the video stream that a player would show."""
+    """Open a video, and yield its container and the video stream that a player would show.
+
+    `starts_as_image` makes FFmpeg accept MJPEG sooner. An error of FFmpeg's, even inside the `with`
+    block, becomes an `UnreadableError`.
+    """
     if file.seekable():
         file.seek(0)
     reader, options = _Reader(file), OPTIONS if file.seekable() else OPTIONS | LIVE_OPTIONS
@@ -112,7 +119,10 @@ def is_run_of_images(container: InputContainer) -> bool:
 
 
 def holds_video(file: IO[bytes]) -> bool:
-    """Tell whether FFmpeg is sure of the format and decodes two frames. An icon has only one."""
+    """Tell whether a file is a video: FFmpeg is sure of its format, and decodes two frames.
+
+    One frame is enough in a pipe. Concatenated images, such as MJPEG, do not count.
+    """
     with suppress(UnreadableError), open_video(file) as (container, stream):
         if container.probe_score > DOUBTFUL_SCORE and not is_run_of_images(container):
             enough = 2 if file.seekable() else 1  # a camera's next frame may be long in coming
@@ -121,7 +131,10 @@ def holds_video(file: IO[bytes]) -> bool:
 
 
 def holds_run_of_images(file: IO[bytes]) -> bool:
-    """Tell whether a file starts with two images, of which the second is not part of the first."""
+    """Tell whether a file starts with two separate images, as MJPEG does.
+
+    A photo with a preview or a depth map appended to it does not count.
+    """
     with suppress(UnreadableError), open_video(file) as (container, stream):
         if is_run_of_images(container) and len(found := _first_frames(container, stream, 2)) == 2:
             (packet, first), (_, second) = found
@@ -134,7 +147,7 @@ def holds_run_of_images(file: IO[bytes]) -> bool:
 def _first_frames(
     container: InputContainer, stream: av.VideoStream, count: int
 ) -> list[tuple[Any, Any]]:
-    """Decode up to `count` frames, and return each after the packet that completed it."""
+    """Decode up to `count` frames, and return them as pairs of a packet and its frame."""
 
     def decode() -> Iterator[tuple[Any, Any]]:
         for packet in container.demux(stream):

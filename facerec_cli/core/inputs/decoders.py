@@ -85,7 +85,10 @@ def open_pages(content: bytes, first_frame: bool = False) -> list[Page]:
 
 
 def starts_as_image(head: bytes) -> bool:
-    """Tell whether a decoder claims a file that starts so. LibRaw would need the whole file."""
+    """Tell whether these first bytes are those of an image format that we decode.
+
+    RAW formats that are not based on TIFF are missed, as LibRaw needs the whole file.
+    """
     return (
         head.startswith(JPEG_START)
         or _is_tiff(head)
@@ -109,7 +112,7 @@ def open_header(file: IO[bytes]) -> Any:
 
 
 def open_animation(file: IO[bytes]) -> Any:
-    """Open a file as a Pillow image if it is an animated GIF, PNG, WebP or AVIF."""
+    """Open an animated GIF, PNG, WebP or AVIF with Pillow. Return None for any other file."""
     with suppress(Exception):
         if (image := open_with_pillow(file)) and _is_animation(image):
             return image
@@ -143,13 +146,17 @@ def _is_animation(image: Image.Image) -> bool:
 
 
 def _decode_with_pillow(image: Image.Image, scale: float) -> Raster:
+    """Decode an opened Pillow image, and read its orientation. `scale` is ignored."""
     image.load()
     turn, by_camera = read_orientation(image)
     return rasters.raster_of_image(image, turn)._replace(oriented_by_camera=by_camera)
 
 
 def _small_png_page(content: bytes) -> Page | None:
-    """Decode a small, plain PNG at once. Pillow's overhead matters on data sets of crops."""
+    """Decode a small 8-bit PNG without metadata at once, or return None for any other file.
+
+    This bypasses Pillow, whose overhead matters on data sets of crops.
+    """
     if len(content) > SMALL_PNG or not imagecodecs.png_check(content) or PNG_EXTRAS.search(content):
         return None
     with suppress(imagecodecs.PngError, ValueError):  # Pillow forgives more, or names the fault.
@@ -162,7 +169,7 @@ def _small_png_page(content: bytes) -> Page | None:
 
 
 def _jpeg_xl_pages(content: bytes) -> list[Page]:
-    """Open each frame as a page. Return none if the file is not JPEG XL."""
+    """Open each frame of a JPEG XL file as a page. Return an empty list for any other file."""
     if not imagecodecs.jpegxl_check(content):
         return []
     header = imagecodecs.jpegxl_info(content, keeporientation=True)
@@ -193,7 +200,10 @@ def jpeg_segments(content: bytes | mmap, position: int = 2) -> Iterator[tuple[by
 
 
 def _decode_jpeg(content: bytes, scale: float) -> Raster:
-    """Decode at `scale` or larger. A file may lack its end marker, but none of its pixels."""
+    """Decode a JPEG at `scale` or larger, as far as the limit on decoded pixels allows.
+
+    The file may lack its end marker. Raises `EOFError` if any of its pixels are missing.
+    """
     size, (metadata, scan_start) = _jpeg_size(content), _read_jpeg_header(content)
     turn, by_camera = read_orientation(metadata) if metadata else (Turn(), False)
     least = least_reduction(size.width * size.height)
@@ -229,9 +239,11 @@ def _run_libjpeg(content: bytes, reduction: int) -> Array:
 
 
 def _decode_without_end_marker(content: bytes, scan_start: int, reduction: int) -> Array:
-    """Decode the scans alone. They are complete if no data that follows them changes a pixel.
+    """Decode a JPEG that lacks its end marker. Raises `EOFError` if pixels are missing.
 
-    Some phones put their own data where the end marker should be, so that is cut off first.
+    The scans are decoded twice, with and without padding after them, and are complete if both
+    results agree. Some phones put their own data where the end marker should be, so that is cut off
+    first.
     """
     segments, of_image = jpeg_segments(content, scan_start), (JPEG_SCAN, *JPEG_TABLES)
     end = next((position for marker, position, _ in segments if marker not in of_image), None)
@@ -249,7 +261,7 @@ def _is_tiff(head: bytes) -> bool:
 
 
 def _tiff_pages(content: bytes) -> list[Page]:
-    """Open the pages of a TIFF without its thumbnails and masks, or the RAW file that it is."""
+    """Open the pages of a TIFF, without thumbnails and masks. A RAW file gives one page."""
     if not (images := _tiff_directories(content)):
         raise EOFError("it has no pages")
     is_dng = Tag.DNGVersion in images[0]
@@ -292,6 +304,7 @@ def _tiff_directories(content: bytes, nested: bool = False) -> list[Tags]:
 
 
 def _tiff_pixel_count(tags: Tags) -> int:
+    """Return a TIFF page's number of pixels. Raises `UnreadableError` if it is over the limit."""
     return check_size(tags.get(Tag.ImageWidth, 0), tags.get(Tag.ImageLength, 0))
 
 
@@ -388,7 +401,7 @@ def _full_size_preview(raw: rawpy.RawPy) -> bytes | None:
 
 
 def _develop(raw: rawpy.RawPy) -> Raster:
-    """Convert the sensor's data to RGB, without turning it."""
+    """Demosaic the sensor's data to RGB, at half size if it is large. It is not rotated."""
     sensor = raw.sizes  # LibRaw changes these as it works.
     samples = raw.postprocess(
         half_size=sensor.width * sensor.height >= HALVED_FROM,

@@ -39,10 +39,12 @@ COMPANIONS = (".xmp", ".aae", ".json")  # a library may have one for each photo:
 
 
 def listing(folder: str, exclude: Sequence[str] = ()) -> list[os.DirEntry[str]]:
-    """List a folder in sorted order, without clutter and without what matches `exclude`.
+    """List a folder in sorted order, without `CLUTTER` and without what matches `exclude`.
 
     Each pattern in `exclude` is a glob that is compared with the end of the entry's path, in whole
     names and ignoring case. `*` and `?` stay within one name, and `**` spans folders.
+
+    In the library of a photo manager, only the folders of originals are listed.
     """
     with os.scandir(folder) as entries:
         wanted = [entry for entry in entries if not CLUTTER.fullmatch(entry.name)]
@@ -60,7 +62,10 @@ def listing(folder: str, exclude: Sequence[str] = ()) -> list[os.DirEntry[str]]:
 
 @lru_cache
 def _compile_glob(pattern: str) -> re.Pattern[str]:
-    """Match absolute paths. A name such as `Trip [2019]` also matches as it is spelled."""
+    """Compile a glob into a pattern that matches any absolute path that ends with it.
+
+    The glob also matches literally, so that `Trip [2019]` finds the folder of that name.
+    """
     path = PurePath(normalize("NFC", os.path.expanduser(pattern)))
     if not path.parts:
         return re.compile("(?!)")  # an unset shell variable must not exclude everything
@@ -73,7 +78,10 @@ def _compile_glob(pattern: str) -> re.Pattern[str]:
 
 
 def managed_library_of(path: str) -> str | None:
-    """Return the other program's library that holds a file, or None. Never write inside one."""
+    """Return the folder of the photo manager's library that holds a file, or None.
+
+    Such a library, as of Apple Photos or Lightroom, must never be written to.
+    """
     parents = (*Path(os.path.abspath(path)).parents, *Path(os.path.realpath(path)).parents)
     return next((str(each) for each in parents if MANAGED_LIBRARY.fullmatch(each.name)), None)
 
@@ -84,7 +92,7 @@ def is_folder(entry: os.DirEntry[str]) -> bool:
 
 
 def kind_in_folder(entry: os.DirEntry[str]) -> Kind | None:
-    """Tell whether an entry is an image or a video. A FIFO or a device is neither.
+    """Return whether an entry is an image or a video, or None for any other, such as a FIFO.
 
     The name decides if it can, so that a damaged photo is reported and not skipped.
     """
@@ -107,6 +115,8 @@ def walk(
     """Yield every image under a folder, and with `videos` every video too.
 
     `seen` holds the real paths of folders that must not be entered, and gains those that are.
+
+    A folder that cannot be listed is yielded as a `Source` with an error.
     """
     try:
         entries = listing(folder, exclude)

@@ -43,7 +43,10 @@ def heif_type(head: bytes) -> str:
 
 
 def heif_pages(content: bytes, first_frame: bool) -> list[Page]:
-    """Open the primary image, then the others of a burst. Return none if the file is not HEIF."""
+    """Open each image of a HEIF file, the primary one first. Any other file gives an empty list.
+
+    Raises `VideoError` for a sequence that plays as a video, unless `first_frame` is set.
+    """
     if not (mime_type := heif_type(content[:12])):
         return []
     if mime_type.endswith("-sequence") and not first_frame and holds_video(io.BytesIO(content)):
@@ -70,7 +73,7 @@ def _transformations(image: Any) -> list[tuple[Any, ...]]:
 
 
 def _decode(content: bytes, number: int, scale: float) -> Raster:
-    """Decode one image of a HEIF file: its tiles with FFmpeg if they suit, or else with libheif."""
+    """Decode one image of a HEIF file: with FFmpeg if its tiles allow, or else with libheif."""
     file: Any = pillow_heif.open_heif(content)  # Open it anew, as it keeps every page it decodes.
     image = file[number]
     turn, samples = heif_turn(image), None
@@ -80,7 +83,7 @@ def _decode(content: bytes, number: int, scale: float) -> Raster:
             av.open(io.BytesIO(content), "r", format="mov", options=DECODER_OPTIONS) as container,
         ):
             _check_complete(container, len(content))
-            if len(file) == 1 and _suits_ffmpeg(image):
+            if len(file) == 1 and _can_decode_with_ffmpeg(image):
                 samples = _decode_grid(container, image, turn)
     if samples is not None:
         raster = raster_of_samples(samples, turn)
@@ -96,7 +99,7 @@ def _check_complete(container: InputContainer, length: int) -> None:
             raise UnreadableError("the image is damaged or cut off: its data ends early")
 
 
-def _suits_ffmpeg(image: Any) -> bool:
+def _can_decode_with_ffmpeg(image: Any) -> bool:
     """Tell whether a grid is opaque and uncropped, and has a thumbnail to check the result by."""
     is_cropped = any(name == "clap" for name, *_ in _transformations(image))
     return bool(image.info["thumbnails"]) and not image.has_alpha and not is_cropped

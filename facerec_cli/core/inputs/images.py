@@ -45,10 +45,10 @@ class Picture:
         self.turn, self.oriented_by_camera = raster.turn, raster.oriented_by_camera
         self.size = Size(*raster.size[::-1]) if self.turn.transpose else raster.size
         self._first_decode = raster.pixels
-        self._keep(raster, page)
+        self._use_raster(raster, page)
 
-    def _keep(self, raster: Raster, page: Page | None) -> None:
-        """Serve views from this raster from now on."""
+    def _use_raster(self, raster: Raster, page: Page | None) -> None:
+        """Take later views from this raster. Keep `page` only if it can be decoded larger."""
         self._page = page if raster.is_draft else None  # kept while it has more detail to give
         self._reduction = round(max(raster.size) / max(raster.pixels.shape[:2]))
         self._pyramid = [raster.pixels]  # Each further level is half the size of the one before.
@@ -65,11 +65,14 @@ class Picture:
         return 1 / self._reduction
 
     def view(self, scale: float, box: tuple[int, int, int, int] | None = None) -> Array:
-        """Return the grey or RGB pixels of the image, or of a box inside it, at this scale."""
+        """Return the grey or RGB pixels of the image, or of a box inside it, at this scale.
+
+        If a JPEG was decoded with too little detail for this view, it is decoded again, larger.
+        """
         x, y, width, height = box or (0, 0, self.size.width, self.size.height)
         size = Size(max(1, round(height * scale)), max(1, round(width * scale)))
         if self._page and self.decoded_scale < min(0.9 * scale, ENOUGH_DETAIL / max(width, height)):
-            self._keep(_decode(self._page, 0.9 * scale), self._page)
+            self._use_raster(_decode(self._page, 0.9 * scale), self._page)
         if self.turn.flip_across:
             x = self.size.width - x - width
         if self.turn.flip_down:
@@ -95,7 +98,11 @@ class Picture:
         return cv2.warpAffine(self._pyramid[level], to_source, size[::-1], None, flags, border)
 
     def around(self, centre: Array, reach: float, scale: float) -> tuple[Array, Array, Array]:
-        """Return the pixels within `reach` of a point, their corner, and their scale in x and y."""
+        """Crop the square that extends `reach` from `centre`, clipped to the image, at `scale`.
+
+        Returns the pixels, the x and y of their top left corner in the image, and their exact scale
+        along x and y.
+        """
         limit = np.array(self.size[::-1])
         low = np.clip(np.floor(centre - reach), 0, limit - 1).astype(int)
         extent = np.clip(np.ceil(centre + reach), low + 1, limit).astype(int) - low

@@ -45,7 +45,10 @@ class Photo(NamedTuple):
 
 
 def clean_name(name: str) -> str:
-    """Compose a name's accents, which macOS writes decomposed. An empty name is refused."""
+    """Return a name in Unicode's composed form (NFC). Raises `FacerecError` if it is blank.
+
+    macOS writes the accents in file names decomposed.
+    """
     if not name.strip():
         raise FacerecError("a person's name cannot be empty")
     return unicodedata.normalize("NFC", name)
@@ -62,13 +65,20 @@ def enrolled_spelling(name: str, enrolled: Iterable[str]) -> str:
 
 
 def _plain_spelling(name: str) -> str:
-    """Drop the accents of Latin letters only. In other scripts such marks make another letter."""
+    """Normalise a name for comparison: fold case, unify spaces and `_`, and drop Latin accents.
+
+    In other scripts such marks make another letter, so they stay.
+    """
     decomposed = unicodedata.normalize("NFD", name.casefold())
     return " ".join(re.sub("(?<=[a-z])[\u0300-\u036f]+", "", decomposed).replace("_", " ").split())
 
 
 def labelled(folder: str, exclude: Sequence[str] = ()) -> tuple[list[Photo], dict[str, str]]:
-    """List the photos of FOLDER/<person>/ and the loose ones, and say why others are left out."""
+    """List a gallery's photos with their people, and the reason for each file that is left out.
+
+    A photo in a subfolder takes that folder's name, and one directly in `folder` takes a name from
+    its own file name. Raises `FacerecError` if files are left out and no photo remains.
+    """
     try:
         entries = listing(folder, exclude)
     except NotADirectoryError:
@@ -109,9 +119,9 @@ def labelled(folder: str, exclude: Sequence[str] = ()) -> tuple[list[Photo], dic
 
 
 def _loose_names(files: list[str]) -> tuple[list[str], dict[int, str]]:
-    """Name a person for each file that lies in no person's folder.
+    """Derive a person's name from each file name, for photos that are in no person's folder.
 
-    The second result gives, by position in `files`, why a name would be only a guess.
+    Returns the names, and why each doubtful one is doubtful, by its position in `files`.
     """
     stems = [os.path.splitext(f)[0] if suffix(f) in IMAGE_SUFFIXES else f for f in files]
     names = _names_without_endings(files, stems)
@@ -141,7 +151,10 @@ def _loose_names(files: list[str]) -> tuple[list[str], dict[int, str]]:
 
 
 def _names_without_endings(files: list[str], stems: list[str]) -> list[str]:
-    """Drop what tells one person's photos apart: a number in ada_01, or a word in ada.smiling."""
+    """Return each stem without the ending that tells one person's photos apart.
+
+    That is a number, as in ada_01, or a condition, as in ada.smiling.
+    """
     endings = Counter(stem.partition(".")[2] for stem in set(stems))
     without_extension = {f.partition(".")[0] for f in files if suffix(f) not in IMAGE_SUFFIXES}
     words = [ending for ending in endings if ending.isalpha()]

@@ -56,7 +56,10 @@ class Raster(NamedTuple):
     oriented_by_camera: bool = False
 
     def stored_with(self, turn: Turn) -> Raster:
-        """Undo a turn that the decoder applied, so that the pixels do not depend on metadata."""
+        """Undo the orientation `turn` that a decoder has applied, and record it in the result.
+
+        The pixels then lie as the file stores them, and do not depend on its metadata.
+        """
         size = Size(*self.size[::-1]) if turn.transpose else self.size
         return self._replace(pixels=turn.inverse().upright(self.pixels), size=size, turn=turn)
 
@@ -97,7 +100,7 @@ def check_size(width: int, height: int) -> int:
 
 
 def least_reduction(pixel_count: int) -> int:
-    """Return the factor by which each side must shrink for the image to be held in memory."""
+    """Return the whole factor by which each side must shrink to fit `MAX_DECODED_PIXELS`."""
     return max(1, math.ceil(math.sqrt(pixel_count / MAX_DECODED_PIXELS)))
 
 
@@ -124,7 +127,7 @@ def decoding() -> Iterator[None]:
 
 
 def raster_of_image(image: Image.Image, turn: Turn) -> Raster:
-    """Convert a loaded Pillow image of any mode. A huge one is reduced, and then closed."""
+    """Convert a loaded Pillow image to 8-bit grey or RGB. A huge one is reduced and closed."""
     size, reduction = Size(image.height, image.width), least_reduction(image.width * image.height)
     if reduction == 1:
         return Raster(np.asarray(to_displayable(image)), size, turn)
@@ -147,7 +150,7 @@ def upright_pixels(image: Image.Image) -> Array:
 
 
 def raster_of_samples(samples: Array, turn: Turn) -> Raster:
-    """Convert an array that `samples_as_shown` accepts, and reduce it if it is huge."""
+    """Convert an array of any type to an 8-bit grey or RGB raster, reduced if it is huge."""
     size = Size(*samples.shape[:2])
     reduction = least_reduction(size.width * size.height)
     if reduction > 1 and samples.dtype == np.uint8:
@@ -170,7 +173,10 @@ def is_deep_grey(image: Image.Image) -> bool:
 
 
 def to_displayable(image: Image.Image) -> Image.Image:
-    """Convert an image to mode L or RGB, with any transparency on the background that suits it."""
+    """Convert an image to mode L or RGB, and flatten any transparency onto white.
+
+    The background is black instead if all that is visible is white.
+    """
     if is_deep_grey(image):
         return Image.fromarray(_to_eight_bits(np.asarray(image)))
     mode = "L" if image.mode in GREY_MODES else "RGB"
@@ -199,7 +205,10 @@ def samples_as_shown(samples: Array) -> Array:
 
 
 def _to_eight_bits(samples: Array) -> Array:
-    """Spread the range in use over 0 to 255, since sensors fill only 10 or 12 of 16 bits."""
+    """Convert samples to uint8, stretching the range that they use over 0 to 255.
+
+    Sensors fill only 10 or 12 of 16 bits. Samples that are uint8 already are left as they are.
+    """
     if samples.dtype == np.uint8:
         return samples
     black, white = _range_in_use(samples)

@@ -35,6 +35,7 @@ CHUNK_BYTES = 2**16
 
 
 def _suffixes(names: str) -> frozenset[str]:
+    """Turn a text such as "jpg png" into a set of extensions with their dots."""
     return frozenset(f".{name}" for name in names.split())
 
 
@@ -68,11 +69,11 @@ class Source:
     error: str | None = None  # why it is already known to be unreadable
     file: IO[bytes] | None = None  # set if it is already open, as standard input is
     video: bool = False  # whether it is known to be a video; `recognised` finds out
-    listed: bool = False  # whether it was found in a folder, whose listing has told its kind
+    listed: bool = False  # whether its kind is already known, as from a folder's listing
 
     @property
     def is_live(self) -> bool:
-        """Tell whether it is a video that is searched as it arrives."""
+        """Tell whether this is a live stream, which is a video that arrives through a pipe."""
         return self.video and self.file is not None and not self.file.seekable()
 
     @contextmanager
@@ -111,7 +112,10 @@ class Source:
         raise UnreadableError("the file is over the limit of 1 GiB for an image")
 
     def packed(self) -> Source:
-        """Return a copy that carries its bytes, so that it can be sent to another machine."""
+        """Return a copy that carries its bytes, so that it can be sent to another machine.
+
+        A video is only marked as one, and an unreadable file carries its error instead.
+        """
         try:
             return Source(self.path, self.read())
         except VideoError:
@@ -187,7 +191,10 @@ def _encode_pnm(pixels: Array) -> bytes:
 
 
 class Pipe:
-    """A pipe that keeps what it reads until `forget`, so several decoders can try its start."""
+    """A pipe that buffers what it reads, so that several decoders can examine its start.
+
+    `forget` ends the buffering.
+    """
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file, self._position, self._keeping = file, 0, True
@@ -211,7 +218,7 @@ class Pipe:
         return bool(chunk)
 
     def forget(self) -> None:
-        """Go back to the start for the last time, and stop keeping what is read."""
+        """Rewind to the start, and stop buffering. What is already buffered is read once more."""
         self._position, self._keeping = 0, False
 
     def seekable(self) -> bool:
@@ -281,9 +288,10 @@ def _pillow_info(file: IO[bytes]) -> dict[Any, Any] | None:
 
 
 def recognised(source: Source) -> Source:
-    """Return the input, marked if it is a video. A pipe is read as far as it takes to tell.
+    """Return the input with `video` set if it is a video, or with `error` if it is unreadable.
 
-    A video or an animation under an image's name shows only later, as a `VideoError`.
+    A pipe is read as far as it takes to tell. A video or an animation that has an image's extension
+    is not noticed here, and raises `VideoError` when it is decoded.
     """
     if source.listed or source.video or source.error:
         return source
@@ -305,7 +313,7 @@ def recognised(source: Source) -> Source:
 
 
 def _from_pipe(path: str, pipe: Pipe) -> Source:
-    """Return a live stream if frames arrive before the pipe ends, or else all that it held."""
+    """Make a `Source` of a pipe: a live stream if it carries video, or else all of its bytes."""
     stream = Source(path, file=cast(IO[bytes], pipe), video=True)
     while len(pipe.kept) < 32 and pipe.read_ahead():
         pass

@@ -48,11 +48,19 @@ class Clock:
         self.jumped_ahead = False  # at the latest frame
 
     def add_sound(self, seconds: float) -> None:
-        """Count some sound. If sound plays on through a gap, the gap is a still and not a join."""
+        """Add to the seconds of audio seen so far.
+
+        If audio plays on through a gap in the video, that gap is a held frame, and not a join
+        between two recordings.
+        """
         self._sound_seconds += seconds
 
     def advance(self, timestamp: float | None, duration: float) -> float:
-        """Return the time of the next frame. Frames must come in the order of display."""
+        """Move the clock to the next frame, and return its time of play in seconds.
+
+        Frames must come in the order of display. Where the timestamps jump, play goes on without a
+        gap.
+        """
         time, self.jumped_ahead = self._next_time, False
         if timestamp is not None and timestamp != self._timestamp:
             step = math.nan if self._offset is None else timestamp - self._offset - self._time
@@ -97,7 +105,8 @@ def _sample_still(
 ) -> Iterator[Frame]:
     """Yield up to two extra samples of a frame that stays on screen for long, or ends a shot.
 
-    One is at its start, unless already `yielded`. A long still gets another near `until`, its end.
+    The first is at its start, unless that was already `yielded`. A frame that is held for long gets
+    another near `until`, when it ends. `due` is the time of the next regular sample.
     """
     stays_long = until - due > every / 2
     if (stays_long or before_cut) and not yielded:
@@ -119,7 +128,10 @@ class MarkedPacket(NamedTuple):
 def mark_wanted(
     packets: Iterable[Any], stream: Any, clock: Clock, every: float
 ) -> Iterator[MarkedPacket]:
-    """Mark the frames of `stream` that may be sampled, judging by their neighbours' timestamps."""
+    """Yield every packet, marking the frames of `stream` that `sample` may pick as wanted.
+
+    This is judged from the timestamps of neighbouring packets, without decoding any.
+    """
     waiting: deque[MarkedPacket] = deque()
     timestamps: deque[float] = deque(maxlen=2 * LOOK_AHEAD + 1)
     waiting_frames = 0
@@ -153,12 +165,16 @@ def mark_wanted(
 def skip_to_keyframes(
     packets: Iterable[MarkedPacket], stream: Any, keyframes_are_whole: Callable[[], bool]
 ) -> Iterator[MarkedPacket]:
-    """Leave out the frames between the last one that is wanted and the next keyframe."""
+    """Yield the packets, without the frames between a wanted one and the next keyframe.
+
+    Frames are skipped only if there are at least `MIN_SKIPPED`, and decoding can restart at that
+    keyframe. The keyframe is then marked `after_skip`.
+    """
     unwanted: list[MarkedPacket] = []
     for each in packets:
         if each.packet.stream is not stream:
             yield each
-        elif each.wanted or each.packet.is_keyframe or _is_too_long(unwanted, each):
+        elif each.wanted or each.packet.is_keyframe or _is_gap_too_long(unwanted, each):
             if len(unwanted) >= MIN_SKIPPED and each.stands_alone and keyframes_are_whole():
                 yield each._replace(after_skip=True)
             else:
@@ -169,7 +185,7 @@ def skip_to_keyframes(
     yield from unwanted
 
 
-def _is_too_long(unwanted: list[MarkedPacket], following: MarkedPacket) -> bool:
+def _is_gap_too_long(unwanted: list[MarkedPacket], following: MarkedPacket) -> bool:
     """Tell whether skipping more could leave a gap that the clock would take for a join."""
     if not unwanted:
         return False
@@ -189,7 +205,10 @@ class FrameDropper:
         self._searched = -math.inf  # the time of the last frame that was not dropped
 
     def should_drop(self, frame_time: float) -> bool:
-        """Tell whether to skip the frame that plays at this time. Call it once for each frame."""
+        """Update the estimated lag, and tell whether to skip the frame that plays at this time.
+
+        Call it once for each frame, in order.
+        """
         now, waited = monotonic(), self._pipe.waited
         then, last_frame_time, last_waited = self._last or (now, frame_time, waited)
         if math.isfinite(self._searched):  # the first search is slow, as it loads the networks

@@ -66,7 +66,10 @@ def _decode_animation(image: Any) -> Iterator[Frame]:
 def _decode_file(
     container: InputContainer, stream: av.VideoStream, every: float, threads: int
 ) -> Iterator[Frame]:
-    """Yield the frames of a file, except those that can go undecoded without changing a sample."""
+    """Decode a video file, skipping frames that sampling each `every` seconds does not need.
+
+    Raises `UnreadableError` at the end if the file is cut off or gave no frame.
+    """
     codec, decoder = stream.codec_context, _Decoder(container, stream)
     codec.thread_type, codec.thread_count = "AUTO", min(threads, 8)
     truncation = TruncationCheck(container, stream)
@@ -123,7 +126,11 @@ def _sample_stream(
 def _time_by_arrival(
     frames: Iterator[Frame], stream: av.VideoStream, pipe: Pipe
 ) -> Iterator[Frame]:
-    """Time frames that have no timestamps. One that had to be waited for plays when it comes."""
+    """Give times to the frames of a stream that has no timestamps.
+
+    They follow the frame rate, except that a frame that had to be waited for gets the time of its
+    arrival.
+    """
     start, seconds, waited = None, 0.0, math.inf
     for frame in frames:
         start = start or time.monotonic()
@@ -167,15 +174,15 @@ class _Decoder:
         for frame in decoded:
             self.clean_frames = 0 if frame.is_corrupt else self.clean_frames + 1
             self.intra_keyframes += frame.key_frame and frame.pict_type == PictureType.I
-            yield self._wrap(frame)
+            yield self._make_frame(frame)
 
     def require_a_frame(self) -> None:
         """Raise `UnreadableError` if no frame has been decoded."""
         if self.time is None:
             raise UnreadableError("the video is damaged or cut off: none of its frames can be read")
 
-    def _wrap(self, frame: av.VideoFrame) -> Frame:
-        """Give a decoded frame its time, its orientation and its shape."""
+    def _make_frame(self, frame: av.VideoFrame) -> Frame:
+        """Advance the clock, and make a `Frame` with its time, orientation and pixel aspect."""
         stream, timestamp = self._stream, frame.best_effort_timestamp
         tick = float(stream.time_base)
         duration = frame.duration * tick or 1 / float(stream.guessed_rate or USUAL_RATE)
@@ -190,14 +197,17 @@ class _Decoder:
 
 
 class _CutDetector:
-    """Tells separate photos from a camera's frames, as both arrive as one JPEG after another."""
+    """Detects changes of scene among concatenated images, which may be unrelated photos."""
 
     def __init__(self) -> None:
         self._count = 0
         self._thumbnail: Array = np.zeros(1)
 
     def is_cut(self, frame: av.VideoFrame) -> bool:
-        """Tell whether an image differs as a whole from the last, or in any part if it is early."""
+        """Tell whether a frame shows another scene than the previous one, and remember it.
+
+        Among the first `FEW_FRAMES`, a change in any part is enough. Later, the mean change counts.
+        """
         small = frame.reformat(16, 16, "gray", interpolation="AREA").to_ndarray().astype(int)
         change, self._thumbnail = np.abs(small - self._thumbnail), small
         self._count += 1

@@ -23,7 +23,8 @@ OTHER = ImageOps.mirror(COLOURED)
 GREY = np.asarray(PHOTO)
 
 
-def shows(content, expected, within=4):
+def assert_shows(content, expected, within=4):
+    """Assert that `content` decodes to `expected`, with a mean difference below `within`."""
     picture = Picture(content)
     assert picture.size == expected.size[::-1]
     seen = rgb(picture.view(1)).astype(int)
@@ -31,6 +32,7 @@ def shows(content, expected, within=4):
 
 
 def stored_for(image, orientation):
+    """Return the pixels that a file must store for this EXIF orientation to show `image`."""
     (exif := Image.Exif())[0x0112] = {6: 8, 8: 6}.get(orientation, orientation)
     (image := image.copy()).info["exif"] = exif.tobytes()
     return ImageOps.exif_transpose(image)
@@ -39,12 +41,12 @@ def stored_for(image, orientation):
 @pytest.mark.parametrize("orientation", range(1, 9))
 @pytest.mark.parametrize(("preview", "mosaic"), [(1, True), (0.25, True), (0.25, False)])
 def test_raw_gives_the_full_upright_picture(orientation, preview, mosaic):
-    shows(dng(stored_for(COLOURED, orientation), orientation, preview, mosaic), COLOURED, 6)
+    assert_shows(dng(stored_for(COLOURED, orientation), orientation, preview, mosaic), COLOURED, 6)
 
 
 def test_a_large_sensor_is_developed_at_half_size_with_boxes_in_its_pixels(monkeypatch):
     monkeypatch.setattr("facerec_cli.core.inputs.decoders.HALVED_FROM", 0)
-    shows(dng(COLOURED, preview=0.25), COLOURED, 6)
+    assert_shows(dng(COLOURED, preview=0.25), COLOURED, 6)
 
 
 def test_real_samples(shared):
@@ -61,17 +63,18 @@ def test_a_raw_file_that_libraw_refuses_is_not_searched_as_its_thumbnail():
 def test_a_tiff_that_names_a_camera_is_not_raw(make):
     for image in (COLOURED, COLOURED.convert("CMYK"), Image.fromarray(GREY.astype("u2") * 257)):
         content = encoded(image, "TIFF", tiffinfo={271: make, 272: "D1"})
-        shows(content, PHOTO if image.mode[0] == "I" else COLOURED)
+        assert_shows(content, PHOTO if image.mode[0] == "I" else COLOURED)
 
 
 def test_the_pages_before_a_missing_one_are_read():
     first, second = open_pages(FILES["plain tiff"][: 320 * 240 * 3 + 150])
-    shows(first, COLOURED)
+    assert_shows(first, COLOURED)
     with pytest.raises(UnreadableError, match="page 2 is missing"):
         Picture(second)
 
 
 def hot_pixel(samples, value):
+    """Set the first three samples to an outlying value, in place, and return the array."""
     samples[0, :3] = value
     return samples
 
@@ -92,7 +95,9 @@ RANGES = {
 
 @pytest.mark.parametrize("samples", RANGES.values(), ids=RANGES)
 def test_any_range_of_values(samples):
-    shows(imagecodecs.tiff_encode(samples, photometric="rgb" if samples.ndim == 3 else None), PHOTO)
+    assert_shows(
+        imagecodecs.tiff_encode(samples, photometric="rgb" if samples.ndim == 3 else None), PHOTO
+    )
 
 
 @pytest.mark.parametrize("compression", ["none", "lzw"])
@@ -100,28 +105,28 @@ def test_any_range_of_values(samples):
 def test_a_tiff_in_which_zero_is_white(kind, compression):
     samples = (255 - GREY).astype(kind) * (257 if kind == "u2" else 1)
     content = imagecodecs.tiff_encode(samples, photometric="miniswhite", compression=compression)
-    shows(content, PHOTO)
+    assert_shows(content, PHOTO)
 
 
 @pytest.mark.parametrize("kind", ["PNG", "TIFF", "WEBP", "AVIF", "HEIF"])
 def test_transparency(kind):
     black, white = (Image.new("L", PHOTO.size, value) for value in (0, 255))
-    shows(encoded(Image.merge("RGBA", [black] * 3 + [ImageOps.invert(PHOTO)]), kind), PHOTO)
-    shows(encoded(Image.merge("RGBA", [white] * 3 + [PHOTO]), kind), PHOTO)
-    shows(encoded(Image.merge("RGBA", [PHOTO] * 3 + [black]), kind), black)
+    assert_shows(encoded(Image.merge("RGBA", [black] * 3 + [ImageOps.invert(PHOTO)]), kind), PHOTO)
+    assert_shows(encoded(Image.merge("RGBA", [white] * 3 + [PHOTO]), kind), PHOTO)
+    assert_shows(encoded(Image.merge("RGBA", [PHOTO] * 3 + [black]), kind), black)
 
 
 def test_transparency_by_palette():
     image = Image.frombytes("P", PHOTO.size, PHOTO.tobytes())
     image.putpalette([0] * 768)
-    shows(encoded(image, "PNG", transparency=bytes(range(255, -1, -1))), PHOTO)
+    assert_shows(encoded(image, "PNG", transparency=bytes(range(255, -1, -1))), PHOTO)
 
 
 @pytest.mark.parametrize("progressive", [False, True])
 def test_a_jpeg_may_lack_its_end_marker_but_nothing_more(progressive):
     whole = encoded(COLOURED, quality=90, progressive=progressive)
-    shows(whole[:-2], COLOURED)
-    shows(whole[:-1], COLOURED)
+    assert_shows(whole[:-2], COLOURED)
+    assert_shows(whole[:-1], COLOURED)
     for share in (0.2, 0.5, 0.9):
         with pytest.raises(UnreadableError, match="cut off"):
             Picture(whole[: int(share * len(whole))])
@@ -129,14 +134,14 @@ def test_a_jpeg_may_lack_its_end_marker_but_nothing_more(progressive):
 
 def test_a_jpeg_with_a_makers_data_in_place_of_its_end_marker():
     whole, trailer = encoded(COLOURED, quality=90), b"\0\0Panorama\xff\x02\xff\xd8SEFT"
-    shows(whole[:-2] + trailer, COLOURED)
+    assert_shows(whole[:-2] + trailer, COLOURED)
     with pytest.raises(UnreadableError):
         Picture(whole[: len(whole) // 2] + trailer)
 
 
 def test_damaged_exif_does_not_spoil_a_photo():
     for exif in (b"Exif\0\0nonsense", b"Exif\0\0II*\0\x08\0\0\0\x09\0\x12\x01"):
-        shows(encoded(COLOURED, exif=exif), COLOURED)
+        assert_shows(encoded(COLOURED, exif=exif), COLOURED)
 
 
 def grid(image, orientation=1):
@@ -163,13 +168,13 @@ def grids(monkeypatch):
 
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_ffmpeg_decodes_a_grid_in_any_orientation(orientation, grids):
-    shows(grid(COLOURED, orientation), COLOURED)
+    assert_shows(grid(COLOURED, orientation), COLOURED)
     assert grids == [True]
 
 
 def test_an_iphones_heic_is_the_picture_that_libheif_gives(shared, grids):
     path = shared / "samples/phone/iphone_13_pro_max.HEIC"
-    shows(path.read_bytes(), Image.open(path), within=1)
+    assert_shows(path.read_bytes(), Image.open(path), within=1)
     assert grids == [True]
 
 
@@ -177,7 +182,7 @@ def test_an_iphones_heic_is_the_picture_that_libheif_gives(shared, grids):
 def test_libheif_decodes_a_grid_whose_tiles_are_not_as_expected(change, grids, monkeypatch):
     tiles = heif._tiles
     monkeypatch.setattr(heif, "_tiles", lambda content: change(list(tiles(content))))
-    shows(grid(COLOURED), COLOURED)
+    assert_shows(grid(COLOURED), COLOURED)
     assert grids == [False]
 
 
@@ -197,11 +202,11 @@ def test_only_a_camera_vouches_for_the_orientation(shared):
 
 def test_a_jpeg_is_turned_by_its_xmp_if_exif_says_nothing():
     content = encoded(stored_for(COLOURED, 6), xmp=b'<x tiff:Orientation="6"/>', quality=90)
-    shows(content, COLOURED)
+    assert_shows(content, COLOURED)
 
 
 def test_a_cmyk_jpeg():
-    shows(encoded(COLOURED.convert("CMYK"), quality=90), COLOURED)
+    assert_shows(encoded(COLOURED.convert("CMYK"), quality=90), COLOURED)
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
@@ -230,7 +235,7 @@ FILES = {
 @pytest.mark.parametrize("content", FILES.values(), ids=FILES)
 def test_every_page(content):
     for page, expected in zip(open_pages(content), (COLOURED, OTHER), strict=True):
-        shows(page, expected)
+        assert_shows(page, expected)
 
 
 @pytest.mark.parametrize("content", [*FILES.values(), dng(COLOURED)], ids=[*FILES, "raw"])
@@ -260,7 +265,7 @@ def test_a_huge_image_is_held_reduced(content, monkeypatch):
     monkeypatch.setattr(rasters, "BAND_ROWS", 50)
     monkeypatch.setattr("facerec_cli.core.inputs.images.SMALL_PIXELS", 0)
     assert Picture(content).decoded_scale == 0.5
-    shows(content, PHOTO)
+    assert_shows(content, PHOTO)
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
@@ -297,7 +302,7 @@ def test_previews_and_thumbnails_are_no_pages():
     small.encoderinfo = {"tiffinfo": {254: 1}}
     for kind in ("TIFF", "MPO"):
         (page,) = open_pages(encoded(COLOURED, kind, save_all=True, append_images=[small]))
-        shows(page, COLOURED)
+        assert_shows(page, COLOURED)
 
 
 @pytest.mark.parametrize("kind", ["GIF", "PNG", "WEBP", "AVIF"])
@@ -305,7 +310,7 @@ def test_an_animation_is_a_video_whose_first_frame_can_serve_as_a_photo(kind):
     content = encoded(COLOURED, kind, **SEVERAL)
     with pytest.raises(VideoError):
         open_pages(content)
-    shows(content, COLOURED)
+    assert_shows(content, COLOURED)
 
 
 def test_images_in_memory():
@@ -313,10 +318,10 @@ def test_images_in_memory():
     turned.getexif()[0x0112] = 6
     backwards = np.asarray(COLOURED)[..., ::-1].copy()[..., ::-1]
     for given in (COLOURED, turned, backwards, np.asarray(COLOURED.convert("RGBA"))):
-        shows(as_source(given).read(), COLOURED, within=1e-9)
+        assert_shows(as_source(given).read(), COLOURED, within=1e-9)
     for given in (GREY, GREY[..., None], Image.fromarray(GREY.astype("u2") * 257)):
-        shows(as_source(given).read(), PHOTO, within=1e-9)
-    shows(as_source(bytearray(encoded(PHOTO))).read(), PHOTO)
+        assert_shows(as_source(given).read(), PHOTO, within=1e-9)
+    assert_shows(as_source(bytearray(encoded(PHOTO))).read(), PHOTO)
 
 
 @pytest.mark.parametrize(

@@ -9,12 +9,14 @@ from tests.helpers import PROBES
 
 
 def make(root, names):
+    """Write a face image under `root` at each of these relative paths."""
     for name in names:
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_bytes((PROBES / "s6/8.png").read_bytes())
 
 
 def found(root, **options):
+    """Return the relative paths of the images that `expand` finds under `root`."""
     return {Path(source.path).relative_to(root).as_posix() for source in expand([root], **options)}
 
 

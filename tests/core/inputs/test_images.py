@@ -29,7 +29,7 @@ SAVED = {
 
 
 def tagged(image, orientation):
-    """The stored pixels and the tag that show `image` upright."""
+    """Return the stored pixels and the EXIF block that together show `image` upright."""
     exif = Image.Exif()
     exif[0x0112] = {6: 8, 8: 6}.get(orientation, orientation)
     image = image.copy()

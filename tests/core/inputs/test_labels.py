@@ -10,6 +10,7 @@ from tests.media import needs_posix_files
 
 
 def loose(folder, names):
+    """Copy a different person's photo into `folder` under each name, and return the folder."""
     folder.mkdir(exist_ok=True)
     for name, photo in zip(names, sorted(GALLERY.glob("*/1.png")), strict=False):
         shutil.copy(photo, folder / name)

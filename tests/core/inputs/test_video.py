@@ -39,12 +39,13 @@ def folder(tmp_path_factory):
 
 
 def made(folder, options, name, source="-i film.mkv"):
+    """Convert the film with these ffmpeg options, and return the path of the new clip."""
     ffmpeg(f"{source} {options} {name}", folder)
     return folder / name
 
 
 def seen(path, every=0.5):
-    """When each sample is shown, and when it was taken."""
+    """Sample a clip, and return each frame's reported time and the time that its pixels show."""
     shown, taken = [], []
     for frame in sampled_frames(Source(str(path)), every):
         picture = frame.picture()
@@ -90,7 +91,7 @@ WHOLE = {
 
 @pytest.fixture(scope="module")
 def whole(folder):
-    """In two runs of ffmpeg, which takes longer to start than to encode."""
+    """Encode every clip of `WHOLE`, in few runs, as ffmpeg is slower to start than to encode."""
     silent = " ".join(f"{WHOLE[name]} {name}" for name in WHOLE if "sine" not in WHOLE[name])
     ffmpeg(f"-i film.mkv {silent}", folder)
     for name in ("sound.mkv", "sound.avi"):

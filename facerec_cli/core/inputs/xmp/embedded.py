@@ -145,13 +145,13 @@ def _read(file: IO[bytes], content: mmap.mmap) -> Embedded:
     if kind == "jpeg":
         _add_extended_xmp(packet, content)
     orientation = fields.get("Orientation") or packet.values("tiff:Orientation")
-    turn = Turn() if is_video else _decoders_turn(header, content, orientation)
+    turn = Turn() if is_video else _orientation_applied_by_decoder(header, content, orientation)
     dates = (
         *fields.get("DateTimeOriginal", ()),
         *map(packet.text, ("exif:DateTimeOriginal", "photoshop:DateCreated", "xmp:CreateDate")),
         *(date for name in OTHER_DATES for date in fields.get(name, ())),
     )
-    _repeat_fields(packet, fields)
+    _copy_fields_into_xmp(packet, fields)
     return Embedded(packet, original, turn, unread, dates)
 
 
@@ -162,7 +162,11 @@ def _parse(xmp: bytes) -> Packet:
 
 
 def _read_with_exiv2(content: Buffer | None) -> tuple[bytes | None, Fields, str]:
-    """Return the XMP (None if it is not known), the other fields, and why any were not read."""
+    """Read a file or an EXIF block with Exiv2. Raises `UnreadableError` if its XMP is damaged.
+
+    Returns the XMP (None if it is not known), the EXIF and IPTC fields, and the reason if some
+    could not be read.
+    """
     if not content:
         return None, {}, ""
     if isinstance(content, bytes):  # an EXIF block, which is a TIFF file without pixels
@@ -214,7 +218,7 @@ def _text_fields(*blocks: Any) -> Iterator[tuple[str, str]]:
 
 
 def _collect(pairs: Iterable[tuple[str, str]]) -> Fields:
-    """Group values by their field's name, without fillers or characters that XML cannot hold."""
+    """Group values by their field's name, without cameras' placeholders or invalid characters."""
     fields: Fields = {}
     for name, value in pairs:
         if not FILLERS.fullmatch(value := NOT_IN_XML.sub("", value).strip()):
@@ -223,7 +227,7 @@ def _collect(pairs: Iterable[tuple[str, str]]) -> Fields:
 
 
 def _read_video_fields(file: IO[bytes]) -> tuple[Fields, str]:
-    """Return a video's tags and the facts about its stream, and why they cannot be read."""
+    """Return a video's tags and stream properties as fields, and the reason if that fails."""
     try:
         with open_video(file) as (container, stream):
             codec = stream.codec_context
@@ -242,7 +246,10 @@ def _read_video_fields(file: IO[bytes]) -> tuple[Fields, str]:
 
 
 def _search_for_xmp(content: mmap.mmap) -> bytes:
-    """Find the one XMP packet in a file. Containers keep it near their start or their end."""
+    """Search the start and the end of a file for an XMP packet. Return b"" if there is none.
+
+    Raises `UnreadableError` if the packet is cut off, or if there are two that differ.
+    """
     found: set[bytes] = set()
     for position in {0, max(0, len(content) - MAX_BYTES)}:
         limit = position + MAX_BYTES
@@ -267,7 +274,9 @@ def _add_extended_xmp(packet: Packet, jpeg: mmap.mmap) -> None:
                 packet.copy_in(node)
 
 
-def _decoders_turn(header: Any, content: mmap.mmap, orientation: list[str]) -> Turn:
+def _orientation_applied_by_decoder(
+    header: Any, content: mmap.mmap, orientation: list[str]
+) -> Turn:
     """Return the orientation that the file's decoder applies. `orientation` is Exiv2's reading."""
     with suppress(Exception):  # as in a viewer, an unreadable orientation counts as none
         if header is None and imagecodecs.jpegxl_check(content[:HEAD]):
@@ -282,8 +291,11 @@ def _decoders_turn(header: Any, content: mmap.mmap, orientation: list[str]) -> T
     return Turn()
 
 
-def _repeat_fields(packet: Packet, fields: Fields) -> None:
-    """Add to the XMP what only EXIF, IPTC or a video's tags hold, and drop what they outrank."""
+def _copy_fields_into_xmp(packet: Packet, fields: Fields) -> None:
+    """Add to `packet` the values that only EXIF, IPTC or a video's tags hold.
+
+    This also drops the pixel sizes, and the XMP dates and orientation that those fields outrank.
+    """
     for name, kind, sources in REPEATED_FIELDS:
         values = next(filter(None, map(fields.get, sources.split())), [])
         if values and not packet.values(name):

@@ -51,10 +51,13 @@ class Metadata:
 
 
 def read_metadata(photo: str) -> Metadata:
-    """Read a file's metadata and sidecars. Raises `UnreadableError` if any of them is damaged."""
+    """Read a file's own metadata and its sidecars, and merge them in memory.
+
+    Nothing is written. Raises `UnreadableError` if any of them is damaged.
+    """
     embedded = read_embedded(photo)
     with errors_about(*OWN_XMP):
-        _check(embedded.packet)
+        _validate_packet(embedded.packet)
     found = {path: read_sidecar(path) for path in sidecars_of(photo)}
     path = next(iter(found), f"{photo}.xmp")
     existing = found.pop(path, None)
@@ -121,7 +124,10 @@ def _earlier_snapshot(
 
 
 def sidecars_of(photo: str) -> Iterator[str]:
-    """Yield those that exist of `name.jpg.xmp`, as digiKam and immich call it, and `name.xmp`."""
+    """Yield the paths of a photo's existing sidecars: `name.jpg.xmp` first, then `name.xmp`.
+
+    digiKam and immich use the first form. The second is left out if it belongs to another file.
+    """
     stem = os.path.splitext(photo)[0]
     # `a.jpg.xmp` is the sidecar of `a.jpg`, and never of `a.jpg.png`.
     has_short_name = not (stem == photo or kind_by_name(stem) or os.path.isfile(stem))
@@ -138,7 +144,10 @@ def _is_about_another_picture(sidecar: str, photo: str) -> bool:
 
 
 def _is_for_another_file(photo: str, other_owner: str) -> bool:
-    """Tell whether another file has the first claim to a shared sidecar. A photo has, over a video.
+    """Tell whether a shared `name.xmp` is reserved for the guesses about another file.
+
+    It is if the file with the extension `other_owner` exists, or if this is a video and a photo has
+    the same name.
 
     If each wrote its own guesses there, they would withdraw each other's on every run.
     """
@@ -161,25 +170,31 @@ def read_sidecar(path: str) -> Packet | None:
             raise UnreadableError("is not a file")
         with open(path, "rb") as file:
             content = file.read(min(os.fstat(file.fileno()).st_size, MAX_BYTES) + 1)
-        return _check(Packet(content)) if content.strip() else None
+        return _validate_packet(Packet(content)) if content.strip() else None
 
 
-def _check(packet: Packet) -> Packet:
-    """Raise any fault in the regions or guesses now, while it is known which file has it."""
+def _validate_packet(packet: Packet) -> Packet:
+    """Return the packet, or raise `UnreadableError` if its regions or guesses are damaged.
+
+    Checking this early lets the error name the file that is at fault.
+    """
     read_history(packet)
     regions.listed_regions(packet)
     return packet
 
 
 class Snapshot(NamedTuple):
-    """What a photo held at some time."""
+    """Hashes of a photo's properties, keywords and face tags at one time, to detect changes."""
 
     digests: set[str]  # of its properties and of its keywords
     faces: list[Region]  # with a digest in place of each name
 
     @classmethod
     def of(cls, packet: Packet, guesses: Guesses) -> Snapshot:
-        """Describe what a packet holds now."""
+        """Hash a packet's properties, its keywords and the names of its face tags.
+
+        Regions that are facerec's own guesses are left out.
+        """
         digests = set(map(digest_of_property, _plain_properties(packet)))
         digests |= set(map(digest, keywords.all_keywords(packet)))
         return cls(digests, [Region(name_digest(r.name), r.box) for r in guesses.tags_in(packet)])
@@ -198,7 +213,7 @@ class Snapshot(NamedTuple):
         sidecar.set_values(COPIED_FACES, faces)
 
     def has_face(self, region: Region) -> bool:
-        """Tell whether the photo had this region."""
+        """Tell whether the snapshot has a face with this region's name and box."""
         name = name_digest(region.name)
         return any(face.name == name and same_box(face.box, region.box) for face in self.faces)
 

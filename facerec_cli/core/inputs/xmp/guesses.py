@@ -1,5 +1,7 @@
 """Write facerec's guesses into a sidecar, withdraw them, and tell them from the user's own tags.
 
+A guess is a name that facerec has given to a face, written as a region and as a keyword.
+
 A sidecar lists every guess that it has ever held in `facerec:Guesses`. digiKam keeps that list,
 although it rewrites the regions. Each of our regions also says in its description that it is a
 guess, because `exiftool -tagsFromFile` keeps descriptions and drops the list.
@@ -35,7 +37,7 @@ class Guess(NamedTuple):
     """A name that facerec gives to a face today."""
 
     name: str
-    box: Box  # in shares of the stored image
+    box: Box  # in fractions of the stored image's size
     moment: float = 0  # 0 on a photo's first page; otherwise it tells pages or times apart
     source: str = "model"  # or "user", for a label
 
@@ -51,7 +53,7 @@ class Entry(NamedTuple):
 
     @classmethod
     def of(cls, kind: str, guess: Guess) -> Entry:
-        """Make the entry for a guess, with its numbers rounded as they will be written."""
+        """Make the history entry for a guess: hash its name, and round its box and its moment."""
         x, y, width, height = (round(float(number), 5) for number in guess.box)
         moment = round(float(guess.moment), 3)
         return cls(kind, name_digest(guess.name), guess.source, moment, (x, y, width, height))
@@ -98,7 +100,7 @@ def _old_keywords(packet: Packet) -> list[str]:
 
 
 class Guesses:
-    """All that is known of our guesses about one photo.
+    """The history of facerec's guesses about one photo, and which of them the user has deleted.
 
     `packets` are its sidecars and its own XMP, the one that managers show first. A manager may have
     copied our guesses from one to another, and the user may have deleted one in any of them.
@@ -125,10 +127,18 @@ class Guesses:
 
     def _entries_of(self, region: Region) -> list[Entry]:
         """List the recorded guesses that have this region's name and box."""
-        return [e for e in self._regions[name_digest(region.name)] if _is_at(e.box, region.box)]
+        return [
+            e
+            for e in self._regions[name_digest(region.name)]
+            if _same_box_in_any_orientation(e.box, region.box)
+        ]
 
     def is_guess(self, region: Region) -> bool:
-        """Tell whether a region is ours. One that the user has renamed or moved is theirs."""
+        """Tell whether facerec wrote a region, judging by its description or by the history.
+
+        One that the user has renamed is theirs. So is one that they have moved, unless it still has
+        our description.
+        """
         described = region.description == DESCRIPTION.format(region.name)
         return described or bool(self._entries_of(region))
 
@@ -143,9 +153,11 @@ class Guesses:
     def write(
         self, packet: Packet, guesses: Sequence[Guess], size: Size, tagged: Collection[str]
     ) -> None:
-        """Make `guesses` our regions and keywords in a sidecar, and withdraw all our others.
+        """Edit a sidecar's packet so that `guesses` are facerec's only regions and keywords in it.
 
-        `size` is that of the stored image. `tagged` has the names that the user gave to faces.
+        Guesses that the user has deleted are not written again, and the history is updated. Only
+        the first page of a photo gets regions. `size` is that of the stored image. `tagged` has the
+        names that the user gave to faces.
         """
         guesses = self._without_deleted(guesses, REGION)
         standing = self._write_regions(packet, [g for g in guesses if not g.moment], size)
@@ -164,9 +176,10 @@ class Guesses:
         packet.drop(tag_of(OLD_KEYWORDS))
 
     def _without_deleted(self, guesses: Sequence[Guess], kind: str) -> list[Guess]:
-        """Leave out each guess for a face whose guess was deleted, whatever its name is now.
+        """Leave out the guesses for faces whose earlier guess the user deleted, under any name.
 
-        A label is the user's later word, so only the deletion of that same label stops it.
+        A name from the user's own label is left out only if that same label was deleted. `kind`
+        says whether deleted regions or deleted keywords count.
         """
         stopped = set()
         for entry in (entry for entry in self.deleted if entry.kind == kind):
@@ -215,7 +228,7 @@ class Guesses:
         return standing
 
     def _unused_box(self, guess: Guess) -> Box:
-        """Widen a box until it differs from those of earlier guesses with other names.
+        """Return the guess's box, enlarged until it differs from earlier boxes with other names.
 
         A user who corrects this guess to one of those names is then not taken for a manager that
         writes the earlier guess back.
@@ -258,13 +271,16 @@ def _guessed_name(path: str) -> str:
     return name if parent == PARENT else ""
 
 
-def _is_at(recorded: Box, box: Box | None) -> bool:
+def _same_box_in_any_orientation(recorded: Box, box: Box | None) -> bool:
     """Tell whether a box is a recorded one, even if a manager has rotated or mirrored the photo."""
     return any(same_box(turned(recorded, turn), box) for turn in ALL_TURNS)
 
 
 def _deleted_from(packet: Packet, history: History) -> set[Entry]:
-    """Return the entries that were deleted earlier, or that stand and yet are not in the packet."""
+    """Return the entries of `history` that the user has deleted.
+
+    These are marked as deleted, or are marked as standing but are missing from the packet.
+    """
     boxes = defaultdict(list)
     for region in regions.named_regions(packet):
         boxes[name_digest(region.name)].append(region.box)
@@ -279,7 +295,7 @@ def _deleted_from(packet: Packet, history: History) -> set[Entry]:
     def is_present(entry: Entry) -> bool:
         if entry.kind == KEYWORD:
             return entry.name_digest in in_every_list
-        return any(_is_at(entry.box, box) for box in boxes[entry.name_digest])
+        return any(_same_box_in_any_orientation(entry.box, box) for box in boxes[entry.name_digest])
 
     return {
         entry

@@ -28,7 +28,10 @@ CATEGORY = re.compile(r'<Category Assigned="(\d)">((?:(?!</?Category[ >]).)*)|</
 
 
 def as_level(name: str) -> str:
-    """Spell a name as one level of a path. Like digiKam, turn separators into backslashes."""
+    """Spell a name as one level of a keyword's path: composed (NFC), and without separators.
+
+    As in digiKam, `/` and `|` become backslashes.
+    """
     return re.sub("[/|]", r"\\", unicodedata.normalize("NFC", name))
 
 
@@ -55,7 +58,7 @@ def _categories(markup: str) -> Iterator[tuple[re.Match[str], str]]:
 
 
 def paths_in(packet: Packet, name: str) -> list[str]:
-    """List the keywords in one of the lists."""
+    """List the keywords in the packet's list of this name, each as a path."""
     if name == CATEGORIES:
         return [path for _, path in _categories(packet.text(name))]
     return [_path_of(item, SEPARATORS[name]) for item in packet.values(name)]

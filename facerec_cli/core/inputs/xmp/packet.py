@@ -149,7 +149,10 @@ class Packet:
 
 @contextmanager
 def errors_about(subject: str, remedy: str = "repair or delete that") -> Iterator[None]:
-    """Complete an error such as "is cut off" with its subject, such as a sidecar, and a remedy."""
+    """Re-raise a failure to read as an `UnreadableError` that names its subject and a remedy.
+
+    For example, "is cut off" becomes "its sidecar a.xmp is cut off; repair or delete that".
+    """
     try:
         yield
     except (OSError, UnreadableError) as error:
@@ -234,7 +237,7 @@ def add_item(array: Node, value: str | None = None, kind: str = "rdf:Bag") -> No
 
 
 def add_field(structure: Node, name: str, value: str | None = None) -> Node:
-    """Append a field, in whichever spelling the structure has."""
+    """Append a field to an RDF structure, inside its `rdf:Description` if it has one."""
     holder = next(_field_holders(structure))
     if holder is structure:
         structure.set(tag_of("rdf:parseType"), "Resource")

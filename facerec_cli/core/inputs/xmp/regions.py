@@ -1,7 +1,7 @@
 """Read and edit face regions: those of the Metadata Working Group (MWG), Microsoft's and Picasa's.
 
-A box is x, y, width and height as shares of the image. The standard gives it in the image as it is
-stored, before any orientation is applied.
+A box is x, y, width and height as fractions of the image. The standard gives it in the image as it
+is stored, before any orientation is applied.
 """
 
 import math
@@ -54,7 +54,7 @@ class Region(NamedTuple):
 
 
 def listed_regions(packet: Packet) -> list[tuple[Node, Region]]:
-    """List the named faces of both lists, each with its element."""
+    """List the named faces in the MWG list and in Microsoft's, each with its XML element."""
     size = _applied_size(packet)
     mwg, microsoft = _mwg_items(packet), _microsoft_items(packet)
     if max(len(mwg), len(microsoft)) > MAX_REGIONS:
@@ -73,7 +73,7 @@ def listed_regions(packet: Packet) -> list[tuple[Node, Region]]:
 
 
 def named_regions(packet: Packet) -> list[Region]:
-    """List the named faces. Microsoft's regions only fill the gaps that MWG's leave."""
+    """List the named faces: MWG's, and those of Microsoft's that repeat none of them."""
     mwg, listed = set(_mwg_items(packet)), listed_regions(packet)
     return fill_gaps(
         [region for node, region in listed if node in mwg],
@@ -82,7 +82,7 @@ def named_regions(packet: Packet) -> list[Region]:
 
 
 def fill_gaps(first: Sequence[Region], second: Iterable[Region]) -> list[Region]:
-    """Add to `first` those of `second` whose name and place are both still free."""
+    """Return `first`, and those of `second` that share neither name nor face with any of it."""
     names = {as_level(region.name) for region in first}
     free = [region for region in second if as_level(region.name) not in names]
     return [*first, *(a for a in free if not any(same_place(a.box, b.box) for b in first))]
@@ -118,7 +118,10 @@ def forget_applied_size(packet: Packet) -> None:
 
 
 def parse_box(numbers: Sequence[str], centred: bool = False) -> Box | None:
-    """Read a box. Return None unless it has an area and its centre is inside the image."""
+    """Parse x, y, width and height. With `centred`, x and y are those of the centre.
+
+    Returns None unless the box has an area and its centre is inside the image.
+    """
     try:
         x, y, width, height = map(float, numbers)
     except ValueError:
@@ -157,7 +160,11 @@ def _add_fields(structure: Node, prefix: str, **fields: str) -> None:
 
 
 def remove_regions(packet: Packet, nodes: Sequence[Node]) -> None:
-    """Remove items from the lists. An empty MWG list stays, so PhotoPrism removes its faces."""
+    """Remove these regions, and the stated image size if no named region is left.
+
+    An empty Microsoft list is dropped. An empty MWG list stays, so that PhotoPrism removes its
+    faces.
+    """
     for node in nodes:
         remove(node)
     if nodes and not _microsoft_items(packet):
@@ -173,7 +180,7 @@ def people_without_regions(packet: Packet) -> list[tuple[Node, str]]:
 
 
 def same_place(a: Box | None, b: Box | None) -> bool:
-    """Tell whether two boxes mark one face."""
+    """Tell whether two boxes overlap enough to mark one face. None matches nothing."""
     return bool(a and b and overlap(a, b) >= SAME_PLACE)
 
 
@@ -183,13 +190,13 @@ def same_box(a: Box | None, b: Box | None) -> bool:
 
 
 def in_shares(box: Box, size: Size) -> Box:
-    """Convert a box from pixels to shares of the image."""
+    """Convert a box from pixels to fractions of the image's width and height."""
     x, y, width, height = box
     return x / size.width, y / size.height, width / size.width, height / size.height
 
 
 def turned(box: Box, turn: Turn) -> Box:
-    """Convert a box in shares of the stored image to shares of the upright one."""
+    """Convert a box in fractions of the stored image to fractions of the upright one."""
     x, y, width, height = box
     if turn.transpose:
         x, y, width, height = y, x, height, width
@@ -223,9 +230,10 @@ def _section_key(name: str) -> str:
 
 
 @lru_cache(maxsize=16)
-def _read_picasa_file(path: str, version: object) -> tuple[Sections, dict[str, str]]:
-    """Return the lines of each section, and the names by their ids. `version` is for the cache.
+def _read_picasa_file(path: str, cache_key: object) -> tuple[Sections, dict[str, str]]:
+    """Parse a `.picasa.ini` into the lines of each section, and the contacts' names by id.
 
+    `cache_key` is not read. It changes with the file, so that a stale result is not reused.
     `configparser` would refuse the whole file for one bad line, and Picasa repeats sections.
     """
     sections: Sections = {}

@@ -31,6 +31,7 @@ DAMAGE = st.tuples(
 
 
 def guess(photo, name="Bob"):
+    """Write a sidecar in which facerec gives this name to the face on the right."""
     return core.write_sidecar([core.Record(str(photo), "match", name, box=RIGHT, size=(200, 100))])
 
 
