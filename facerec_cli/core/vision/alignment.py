@@ -32,12 +32,15 @@ class CropGeometry(NamedTuple):
     """The evidence that one enrolled face gives about its gallery's alignment."""
 
     size: Size | None = None  # The size of its image, if that may be a crop.
-    landmarks: Array | None = None  # As shares of that image's size, if the face is sure.
+    landmarks: Array | None = None  # As fractions of that size, if confidence reaches SURE.
     declared_crop: bool = False
 
     @classmethod
     def of(cls, face: FaceSample) -> CropGeometry:
-        """Describe a face. One that was cropped from a photo has neither size nor landmarks."""
+        """Take a face's image size and relative landmarks, if its image may be a ready-made crop.
+
+        A face that was cut out of a photo gets neither.
+        """
         if not face.whole:
             return cls()
         return cls(
@@ -50,12 +53,16 @@ class Alignment:
     """The size of the rectangle, and where in it the five landmarks lie."""
 
     size: Size = PHOTO_SIZE
-    points: tuple[float, ...] = tuple(PHOTO_LANDMARKS.ravel().tolist())  # As shares of the size.
+    points: tuple[float, ...] = tuple(PHOTO_LANDMARKS.ravel().tolist())  # Fractions of the size.
     crops: bool = False  # The gallery consists of ready-made crops, which are used as they are.
 
     @classmethod
     def of(cls, geometries: Iterable[CropGeometry]) -> Alignment:
-        """Choose crops if most faces fill small images in the same way, and otherwise photos."""
+        """Choose a gallery's alignment from the geometry of its enrolled faces.
+
+        If most are crops of one shape, either aligned alike or declared by the user, it has their
+        median size and landmarks. Otherwise it is the default, for photos.
+        """
         voters, sized, undetected = 0, [], []
         for geometry in geometries:
             if geometry.size and geometry.landmarks is None and not geometry.declared_crop:
@@ -86,6 +93,7 @@ class Alignment:
 
     @cached_property
     def relative_landmarks(self) -> Array:
+        """Return the 5 x 2 landmarks as fractions of the rectangle's width and height."""
         return np.reshape(self.points, (5, 2))
 
     def size_at(self, height: int) -> Size:
@@ -97,12 +105,20 @@ class Alignment:
         return self.relative_landmarks * size[::-1] - 0.5
 
     def plainly_a_crop(self, size: Size) -> bool:
-        """Tell whether an image has the crops' exact size, or their shape and no room for more."""
+        """Tell from its size alone whether an image is a crop like those of a gallery of crops.
+
+        It must have their exact size, or else their shape and a height below both theirs and 40.
+        """
         small = size.height < min(self.size.height, 40) and _same_shape(size, self.size)
         return self.crops and (size == self.size or small)
 
     def takes_whole(self, face: FaceSample) -> bool:
-        """Tell whether this is a crop like the gallery's, to be used as it is."""
+        """Tell whether a face's whole image is to be compared as it is, without alignment.
+
+        That holds for a declared crop. In a gallery of crops, it also holds for an image of their
+        shape whose face has about their scale and position, or that is small and has no certain
+        detection.
+        """
         if face.declared_crop:
             return True
         size = CropGeometry.of(face).size
@@ -115,7 +131,7 @@ class Alignment:
         return bool(0.72 < zoom < 1.35 and shift < 0.25)
 
     def misses(self, crop: FaceSample) -> bool:
-        """Tell whether a crop's face certainly lies elsewhere than the gallery's landmarks say."""
+        """Tell whether a crop's face is certain, and lies far from the gallery's landmarks."""
         if crop.landmarks is None or crop.confidence < CERTAIN:
             return False
         usual = self.landmarks(crop.size)
@@ -146,7 +162,7 @@ class Alignment:
 
 
 def _are_aligned(geometries: list[CropGeometry], size: Size) -> bool:
-    """Tell aligned crops from web crops, which differ in size or in where the face lies."""
+    """Tell whether crops are aligned: most have one size, and roll and landmarks vary little."""
     seen = np.array([each.landmarks for each in geometries if each.landmarks is not None])
     if np.array_equal(seen[:, 0, 1], seen[:, 1, 1]):
         return True  # Level eyes are the cascade's guess, which aligns no better than the crop.
@@ -160,11 +176,12 @@ def _are_aligned(geometries: list[CropGeometry], size: Size) -> bool:
 
 
 def _relative_landmarks(face: FaceSample) -> Array | None:
-    """Return the landmarks as shares of the image's size, or None unless the face is sure."""
+    """Return the landmarks as fractions of the image's size, or None below `SURE` confidence."""
     if face.landmarks is None or face.confidence < SURE:
         return None
     return rescale(face.landmarks, 1 / np.array(face.size[::-1])) + 0.5
 
 
 def _same_shape(a: Size, b: Size) -> bool:
+    """Tell whether two sizes have nearly the same aspect ratio."""
     return abs(math.log(a.height * b.width / (a.width * b.height))) < SHAPE_TOLERANCE

@@ -1,4 +1,4 @@
-"""Show YuNet the boxes of a scan again: enlarged, rotated or mirrored, and many in one pass."""
+"""Run YuNet again on close-ups of candidate boxes: enlarged, rotated or mirrored, in batches."""
 
 from typing import NamedTuple
 
@@ -111,6 +111,7 @@ class CloseUps:
 
 
 def _run_in_batches(inputs: Array) -> tuple[Array, Array]:
+    """Run YuNet on `BATCH` inputs at a time. Return all boxes, and each one's input index."""
     starts = range(0, len(inputs), BATCH)
     found = [run_yunet(inputs[start : start + BATCH], 0.05) for start in starts]
     indexes = [indexes + start for start, (_, indexes) in zip(starts, found, strict=True)]

@@ -2,6 +2,10 @@
 
 YuNet gives a tilted face nearly upright landmarks, so one detection cannot tell the roll. It is
 most confident when it sees the face upright, though, so the roll is found by trying several.
+
+A scan is one pass of the detector over the whole picture, and a close-up is a pass over one box. A
+logistic regression on their confidences and the box's size decides what is a face. Its weights are
+in `RULE_FILE`.
 """
 
 import json
@@ -29,7 +33,7 @@ SMALLEST_ROTATED = 24  # A face of fewer pixels is found only if it is about upr
 LARGEST_TIGHT_CROP = 512  # In a larger picture, a box that fills it is no likelier to be a face.
 SHARP_SIDE = 44  # A face with fewer pixels than this in a scan gets rough landmarks from it.
 
-# These confidences save work and choose the roll. The fitted rule decides what is a face.
+# These confidences save work and choose the roll. The regression decides what is a face.
 HOPELESS = 0.4  # A face seldom gets less at every roll, even in a small tile.
 PROMISING = 0.5  # A face hardly ever gets less once it is upright.
 CLEAR = 0.8  # A close-up that reaches this has placed its face well.
@@ -46,7 +50,7 @@ class Candidates:
 
     def __init__(self, picture: Picture, boxes: Array) -> None:
         self._picture, self._close_ups = picture, CloseUps(picture, boxes)
-        self._indexes = np.flatnonzero(self._screen(boxes))
+        self._indexes = np.flatnonzero(self._worth_close_ups(boxes))
         self.boxes = boxes[self._indexes]
         self._rolls = rolls_of(self.boxes)
         self._close = self._close_up(np.s_[:], self.boxes, self._rolls, MIRRORED)
@@ -59,7 +63,10 @@ class Candidates:
         self._try_rolls(tilted, NEARBY, LARGE_TILED, self._close["confidence"] - TIE)
 
     def accepted(self) -> Array:
-        """Tell which boxes are faces. The costly context view runs only where it could matter."""
+        """Return a mask of the boxes that the logistic regression accepts as faces.
+
+        The costly close-up with context is run only for boxes whose outcome it could change.
+        """
         weights = _rule_weights()
         is_face = self.features(np.zeros(len(self.boxes))) @ weights > 0
         may_be_face = self.features(np.full(len(self.boxes), PLAINLY_UPRIGHT)) @ weights > 0
@@ -68,7 +75,10 @@ class Candidates:
         return self.features(self.confidences_in_context(undecided)) @ weights > 0
 
     def confidences_in_context(self, selected: Array) -> Array:
-        """Show each `selected` box again, in grey and with its context. The others get 0."""
+        """Return YuNet's confidence in a wider, grey close-up of each `selected` box.
+
+        The other boxes get 0.
+        """
         targets = np.where(self._close["confidence"] >= PROMISING, self._close, self.boxes)
         in_context = self._close_up(selected, targets, self._rolls, CONTEXT)
         confidences = np.zeros(len(targets))
@@ -76,7 +86,7 @@ class Candidates:
         return confidences
 
     def features(self, in_context: Array) -> Array:
-        """Return boxes x `FEATURES`, given each box's confidence in its context view."""
+        """Return the regression's input, boxes x `FEATURES`, given `confidences_in_context`."""
         close = self._close["confidence"]
         better, worse = np.maximum(close, in_context), np.minimum(close, in_context)
         # A face may fail one view completely, so low confidences all count the same.
@@ -118,10 +128,11 @@ class Candidates:
         indexes = self._indexes[which]
         return self._close_ups.detect(indexes, targets[which], rolls[which, None], style)[:, 0]
 
-    def _screen(self, boxes: Array) -> Array:
-        """Tell which boxes deserve close-ups. A faint one must show a face at one of nine rolls.
+    def _worth_close_ups(self, boxes: Array) -> Array:
+        """Return a mask of the boxes that deserve close-ups.
 
-        Most boxes are faint and false, so this test takes only one input of the network for each.
+        A box of low confidence must show a face at one of nine rolls. Most such boxes are false, so
+        the nine share one input of the network.
         """
         hopeful = boxes["confidence"] >= PROMISING
         if len(faint := np.flatnonzero(~hopeful)):
@@ -131,7 +142,11 @@ class Candidates:
         return hopeful
 
     def _try_rolls(self, selected: Array, offsets: Array, style: Style, to_beat: Array) -> None:
-        """Rotate the `selected` boxes by `offsets`, and adopt each roll that reaches `to_beat`."""
+        """Search for a better roll for each `selected` box, at `offsets` degrees from its own.
+
+        Where a close-up at the best of them reaches the confidence `to_beat`, it replaces the box's
+        entries in `_close` and `_rolls`.
+        """
         if not len(rows := np.flatnonzero(selected)):
             return
         targets = np.where(self._close["confidence"] >= CLEAR, self._close, self.boxes)[rows]
@@ -154,12 +169,16 @@ class Candidates:
 
 
 def confirm_faces(picture: Picture, boxes: Array, scan_scale: float) -> Array:
-    """Return those of a scan's `boxes` that the fitted rule takes for faces, with new landmarks."""
+    """Check a scan's `boxes` in close-ups, and return the faces, with refined landmarks.
+
+    A logistic regression on YuNet's confidences and each box's size decides which are faces.
+    """
     candidates = Candidates(picture, boxes)
     return candidates.refined(candidates.accepted(), scan_scale)
 
 
 @cache
 def _rule_weights() -> Array:
+    """Load the logistic regression's weights, in the order of `FEATURES`."""
     weights = json.loads(RULE_FILE.read_bytes())["weights"]
     return np.array([weights[name] for name in FEATURES])

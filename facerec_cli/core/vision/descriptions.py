@@ -27,7 +27,10 @@ def name_of(embedder: Embedder) -> str:
 
 
 def to_json(embedder: Embedder, folder: str) -> str:
-    """Serialise for a profile file in `folder`. A network under it gets a relative path."""
+    """Serialise an embedder for a profile file in `folder`.
+
+    The path of a network under that folder is written as a relative one.
+    """
     fields = _fields(embedder)
     if fields["network"].startswith(os.path.join(os.path.abspath(folder), "")):
         fields["network"] = os.path.relpath(fields["network"], folder)
@@ -36,14 +39,17 @@ def to_json(embedder: Embedder, folder: str) -> str:
 
 def from_json(content: bytes, path: str) -> Embedder:
     """Load the profile file at `path`, and find and check the network that it names."""
-    with _reading(path):
+    with _reporting_damage(path):
         fields = json.loads(content)
         file = _network_file(fields, path)
         return _embedder(fields, file if isinstance(file, weights.Weights) else weights.find(file))
 
 
 def to_arrays(embedder: Embedder | None) -> Arrays:
-    """Serialise for a model. SFace stores nothing, so that it follows each release's profile."""
+    """Serialise an embedder as arrays for a model.
+
+    The default SFace, or None, gives no arrays, so that the model follows each release's profile.
+    """
     if embedder in (None, sface()):
         return {}
     assert embedder
@@ -56,7 +62,7 @@ def from_arrays(arrays: Arrays, model: str) -> Embedder:
     """Load an embedder from a model, without reading the network's file yet."""
     if not arrays:
         return sface()
-    with _reading(model):
+    with _reporting_damage(model):
         fields = json.loads(arrays["fields"].tobytes())
         fields["profile"] |= {name: arrays[name] for name in ARRAYS}
         return _embedder(fields, _network_file(fields, model))
@@ -76,6 +82,10 @@ def _fields(embedder: Embedder) -> dict[str, Any]:
 
 
 def _network_file(fields: dict[str, Any], stored_in: str) -> weights.NetworkFile:
+    """Return the network file that a description names, without reading it.
+
+    A relative path starts at the folder of `stored_in`. A newer format raises `FacerecError`.
+    """
     if fields["facerec_profile"] > FORMAT:
         raise FacerecError(f"{stored_in} is from a newer release; upgrade facerec")
     if fields["sha256"] == weights.SFACE.sha256:
@@ -104,7 +114,7 @@ def _embedder(fields: dict[str, Any], file: weights.NetworkFile) -> Embedder:
 
 
 @contextmanager
-def _reading(stored_in: str) -> Iterator[None]:
+def _reporting_damage(stored_in: str) -> Iterator[None]:
     """Convert any failure to parse a profile into one clear error."""
     try:
         yield

@@ -54,7 +54,11 @@ class Convention(NamedTuple):
         )
 
     def apply(self, pixels: Array) -> Array:
-        """Convert pixels of height x width x 3 (RGB) or x 1 to what the network takes."""
+        """Normalise pixel values and order the colours as the network expects, in float32.
+
+        `pixels` is height x width x 3 (RGB) or x 1. The shape and the order of the axes do not
+        change.
+        """
         values = pixels.astype(np.float32)
         if self.scale == PER_IMAGE:
             values = (values - values.mean()) / np.maximum(values.std(), 1)
@@ -102,7 +106,7 @@ class Embedder:
 
     @cached_property
     def tag(self) -> bytes:
-        """Return the bytes that mark stored embeddings as this network's. SFace has none."""
+        """Return a short hash of `identity`, which marks stored embeddings. SFace's is empty."""
         is_sface = self.identity == f"{weights.SFACE.sha256} {SFACE_CONVENTION}"
         return b"" if is_sface else hashlib.sha256(self.identity.encode()).digest()[:8]
 
@@ -138,5 +142,5 @@ def embed(network: Network, convention: Convention, aligned_faces: Sequence[Arra
 @cache
 def sface() -> Embedder:
     """Return the default network: SFace, by Zhong et al. (2021)."""
-    ports = Port("data", "float32", (1, 3, *TEMPLATE_SIZE)), Port("fc1", "float32", (1, 128))
-    return Embedder(Network(weights.SFACE, ports), SFACE_CONVENTION, Profile.shipped("sface"))
+    tensors = Port("data", "float32", (1, 3, *TEMPLATE_SIZE)), Port("fc1", "float32", (1, 128))
+    return Embedder(Network(weights.SFACE, tensors), SFACE_CONVENTION, Profile.shipped("sface"))

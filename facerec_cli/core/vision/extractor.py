@@ -60,7 +60,11 @@ class FaceExtractor:
 
     @classmethod
     def named(cls, detector: str, embedder: Embedder | None) -> FaceExtractor:
-        """Make the extractor for auto, yunet, haar or none. Without weights, auto means haar."""
+        """Make the extractor for the detector "auto", "yunet", "haar" or "none".
+
+        "auto" means YuNet if there is an `embedder`, and otherwise the Haar cascade. "none"
+        declares every image to be a ready-made crop.
+        """
         if detector not in ("auto", "yunet", "haar", "none"):
             raise FacerecError(f"there is no detector '{detector}'; use auto, yunet, haar or none")
         if detector == "yunet":
@@ -81,7 +85,7 @@ class FaceExtractor:
         return self.embedder.profile if self.embedder else None
 
     def extract(self, picture: Picture) -> list[FaceSample]:
-        """Run all three steps, and return the faces with the main one first."""
+        """Detect, choose and embed the faces of a picture. The main one comes first."""
         if self.skips_detection(picture.size):
             return self.choose(DetectedFaces(as_crop(picture), []))
         return [self.embed(face) for face in self.choose(self.detect(picture))]
@@ -105,7 +109,10 @@ class FaceExtractor:
         return DetectedFaces(whole, [_sample_of(face, picture) for face in found])
 
     def choose(self, detected: DetectedFaces) -> list[FaceSample]:
-        """Return the whole image if it is a crop like the gallery's, and otherwise its faces."""
+        """Return the whole image if it is a crop like the gallery's, and otherwise its faces.
+
+        A crop that is tiny or of one flat colour gives no face.
+        """
         whole, faces = detected
         if not (whole and self.alignment.takes_whole(whole)):
             return faces
@@ -124,7 +131,10 @@ class FaceExtractor:
         return faces
 
     def embed(self, face: FaceSample) -> FaceSample:
-        """Return the face with its embedding, which is computed unless it is already right."""
+        """Return the face with its embedding, which is the mean over its views.
+
+        It is returned unchanged if it has a current embedding, or if there is no embedder.
+        """
         if not (self.embedder and self.lacks_embedding(face)):
             return face
         key = self.embedder.tag + view_key(face, self.alignment)
@@ -157,7 +167,10 @@ def as_crop(picture: Picture, seen: Detection | None = None, declared: bool = Fa
 
 
 def surroundings(picture: Picture, landmarks: Array) -> tuple[Array, Array, Array]:
-    """Crop the face with these 5 x 2 landmarks and a margin, in the form of `Picture.around`."""
+    """Crop the face with these 5 x 2 landmarks and a margin, reduced if it is large.
+
+    Returns the pixels, their top left corner in the picture, and their scale along x and y.
+    """
     to_picture = similarity(TEMPLATE, landmarks)
     step = scale_of(to_picture)  # The number of picture pixels to one template pixel.
     centre = to_picture @ (56, 56, 1)
@@ -175,6 +188,7 @@ def _shows_a_photo(face: Detection, picture: Picture) -> bool:
 
 
 def _sample_of(face: Detection, picture: Picture) -> FaceSample:
+    """Crop a detected face with a margin, and make a `FaceSample` that has no embedding yet."""
     pixels, corner, scales = surroundings(picture, face.landmarks)
     corners = np.minimum(np.maximum(face.corners, 0), picture.size[::-1]).tolist()
     left, top, right, bottom = (round(value) for point in corners for value in point)
@@ -210,7 +224,10 @@ class Extraction:
         pixels: bool,
         for_gallery: bool = False,
     ) -> Generator[list[ExtractedPhoto]]:
-        """Yield up to `MOST_AT_ONCE` photos in order, in lists of as many as are ready."""
+        """Extract the faces of at most `MOST_AT_ONCE` photos, and yield them in order, in lists.
+
+        Each list holds one photo here. A subclass that reads from an index may yield more at once.
+        """
         work = partial(extract_photo, extractor=extractor, for_gallery=for_gallery)
         for photo in workers.spread(work, map(workers.sendable, sources)) if sources else ():
             yield [photo]
@@ -218,7 +235,10 @@ class Extraction:
     def video(
         self, source: Source, extractor: FaceExtractor, every: float, workers: Workers, pixels: bool
     ) -> Iterator[Extracted]:
-        """Yield a frame for each `every` seconds. Raises `UnreadableError` where it breaks off."""
+        """Sample a video each `every` seconds, and yield the embedded faces of each frame.
+
+        Raises `UnreadableError` where the video breaks off.
+        """
 
         def extract(frame: Frame) -> Extracted:
             picture = frame.picture()
@@ -254,7 +274,7 @@ def extract_photo(
 def identify_picture(
     picture: Picture, file_hash: bytes = b"", page: int = 1, time: float | None = None
 ) -> PictureId:
-    """Make the id by which a decoded picture is known."""
+    """Make a picture's `PictureId` from its hashes, size, orientation, page and time."""
     return PictureId(file_hash, picture.pixel_hash, picture.size, picture.turn, page, time)
 
 
@@ -267,7 +287,7 @@ def detect(
     cropped_from: Origin | None = None,
     for_gallery: bool = False,
 ) -> Detections:
-    """Find the faces in a picture, and give each its origin."""
+    """Find the faces in a picture, and record in each which picture and box it comes from."""
     if extractor.skips_detection(picture.size):
         faces = DetectedFaces(as_crop(picture), [])
     else:

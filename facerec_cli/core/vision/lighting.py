@@ -26,7 +26,7 @@ def brightened_face(pixels: Array) -> Array:
 
 
 def _denoised(pixels: Array) -> Array:
-    """Blur the colour strongly, and the brightness, which holds the detail, only a little."""
+    """Reduce noise: blur the colour strongly, and the brightness only a little."""
     if pixels.ndim == 3:
         channels = cv2.cvtColor(pixels, cv2.COLOR_RGB2YCrCb)
         channels[..., 1:] = cv2.blur(channels[..., 1:], (11, 11))

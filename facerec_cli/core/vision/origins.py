@@ -1,4 +1,4 @@
-"""Say which face of which picture a face is, so that it is known again wherever it turns up.
+"""Identify a face by its picture and its box, so that it is known in any copy of the picture.
 
 A picture is known by the hash of its pixels, which survives a move and an edit of the metadata.
 The hash of its file serves too, in case another decoder gives slightly different pixels.
@@ -71,7 +71,7 @@ class Origin(NamedTuple):
 
     @property
     def id(self) -> str:
-        """Return a name for this face that is the same in every copy of its picture."""
+        """Return a hash of the picture and the box, which is the same in every copy of it."""
         place = BOX_FIELDS.pack(*map(round, self._stored_box()))
         return hashlib.sha256(self.picture.key + place).hexdigest()[:32]
 
@@ -92,7 +92,10 @@ class Origin(NamedTuple):
         return _flipped(transposed, picture)
 
     def overlap(self, other: Origin) -> float:
-        """Measure how well two boxes agree, from 0 for different pictures to 1."""
+        """Return the intersection over union of two faces' boxes, or 0 in different pictures.
+
+        If either box is the whole picture, the result is at least `SAME_FACE`.
+        """
         if (box := self.box_in(other.picture)) is None:
             return 0.0
         # A crop's face is the whole picture to one gallery, and a box inside it to another.
@@ -100,9 +103,11 @@ class Origin(NamedTuple):
         return max(least, overlap(box, other.box))
 
     def is_same_face(self, other: Origin) -> bool:
+        """Tell whether both are in the same picture, with boxes that overlap by `SAME_FACE`."""
         return self.overlap(other) >= SAME_FACE
 
     def _stored_box(self) -> Box:
+        """Return the box in the pixels as the file stores them, before any orientation."""
         x, y, width, height = _flipped(self.box, self.picture)
         return (y, x, height, width) if self.picture.turn.transpose else (x, y, width, height)
 
@@ -116,7 +121,7 @@ class Origin(NamedTuple):
 
     @staticmethod
     def hashes_in(content: bytes) -> list[bytes]:
-        """Take the picture's hashes out of `to_bytes`, which is quicker than reading it all."""
+        """Return the file hash and pixel hash in a serialised origin, without any that is empty."""
         return [found for found in (content[:32], content[32:48]) if any(found)]
 
 

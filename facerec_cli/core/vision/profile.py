@@ -80,12 +80,15 @@ class Profile:
         return hashlib.sha256(content.astype("<f8").tobytes()).hexdigest()
 
     def cosine_at(self, deviations: float) -> float:
-        """Return the cosine that lies so many deviations above that of two different people."""
+        """Return the mean impostor cosine plus this many impostor standard deviations."""
         return self.usual_cosine + deviations * self.impostors.deviation
 
     @property
     def clear_length(self) -> float:
-        """Return the embedding length below which a face scores low even against its own person."""
+        """Return the least embedding norm of a good-quality face: 85% of the usual norm.
+
+        A face with a shorter embedding scores low even against its own person.
+        """
         return 0.85 * self.usual_length
 
     # The cut-offs below are cosines. They are set in deviations, so that they suit any network.
@@ -97,17 +100,26 @@ class Profile:
 
     @property
     def different_people(self) -> float:
-        """Return the cosine that a photo nearly always reaches with its person's other photos."""
+        """Return the cosine below which a photo probably does not show its labelled person.
+
+        A photo nearly always reaches this with the mean of its person's other photos.
+        """
         return self.cosine_at(2.2)
 
     @property
     def same_person(self) -> float:
-        """Return the cosine that photos of two different people seldom reach."""
+        """Return the cosine from which two photos probably show one person.
+
+        Photos of two different people seldom reach it.
+        """
         return self.cosine_at(3.5)
 
     @property
     def household_floor(self) -> float:
-        """Return the cosine that a clear face seldom reaches with an enrolled relative."""
+        """Return the least cosine for a match in a small gallery, whose people may be related.
+
+        A good-quality face seldom reaches it with an enrolled relative.
+        """
         return self.cosine_at(3.8)
 
     @property

@@ -159,6 +159,7 @@ def _read_cached(path: Path) -> Array:
 
 
 def _write_cached(path: Path, content: bytes) -> None:
+    """Write a compiled network and its checksum to a file that only its owner can read."""
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
     with open(path, "wb", opener=open_private) as file:
         file.writelines([content, _checksum(content)])

@@ -33,7 +33,7 @@ class FaceSample:
     image_landmarks: Array | None = None  # as `landmarks`, but in the upright, full-size image
     origin: Origin | None = None  # which face of which picture this is
     stored_id: int | None = None  # its row in the model or index that it was read from
-    forced: bool = False  # the user insists that it counts, however unlike its person's others
+    forced: bool = False  # enrolled with `force`: it is used even if it looks like an outlier
     misfiled: bool = False  # it is labelled as one person, but plainly shows another
 
     @classmethod
@@ -54,6 +54,7 @@ class DetectedFaces(NamedTuple):
     detected: list[FaceSample]  # the faces that were detected in it, the main one first
 
     def all(self) -> list[FaceSample]:
+        """List the whole picture, if it may be a crop, and then the detected faces."""
         return [self.whole, *self.detected] if self.whole else self.detected
 
     def map(self, change: Callable[[FaceSample], FaceSample]) -> DetectedFaces:
@@ -69,7 +70,10 @@ class Detections(NamedTuple):
     cropped_from: Origin | None = None  # if the picture is a crop that `group` wrote
 
     def with_origins(self) -> Detections:
-        """Give each face its origin. The main face of a crop is the one that it was cut from."""
+        """Return a copy in which each face records its picture and its box.
+
+        In a crop that `group` wrote, the main face gets its origin in the source photo instead.
+        """
         main = (self.faces.whole, *self.faces.detected[:1]) if self.cropped_from else ()
 
         def with_origin(face: FaceSample) -> FaceSample:

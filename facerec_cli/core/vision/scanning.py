@@ -1,4 +1,7 @@
-"""Find the faces in a picture: scans of all of it propose boxes, and close-ups confirm them."""
+"""Find the faces in a picture: scans of all of it propose boxes, and close-ups confirm them.
+
+A scan is one pass of the detector over the whole picture. A close-up is a pass over one box.
+"""
 
 import math
 from typing import NamedTuple
@@ -67,7 +70,11 @@ class Scanner:
         self._usual = self._view(min(max(0.75 * self._side, COARSE_SCAN), USUAL_SCAN))
 
     def scan_upright(self, thorough: bool) -> None:
-        """Scan at the usual size, and again at a finer one if faces may be too small to show."""
+        """Scan the upright picture, and add the confirmed faces to `faces`.
+
+        A coarser scan finds very large faces. A finer one follows if the faces suggest a crowd, or
+        if the scan is `thorough` and the cascade has found nothing.
+        """
         boxes, scale = self._propose(self._usual), _side_of(self._usual) / self._side
         if _side_of(self._usual) > 1.6 * COARSE_SCAN:  # YuNet misses faces above 300 pixels.
             coarse = self._propose(_reduced(self._usual, COARSE_SCAN))
@@ -93,11 +100,11 @@ class Scanner:
             return
         is_oriented = self.picture.oriented_by_camera or any(self.picture.turn)
         may_be_page = self._side > FINE_SCAN
-        if not is_oriented and (may_be_page or 0 not in self._directions()):
+        if not is_oriented and (may_be_page or 0 not in self._quarter_turns_of_faces()):
             view = _reduced(self._usual, SIDEWAYS_SCAN)
             for quarter_turns in (1,) if len(self.faces) else (1, 2, 3):
                 self._scan(view, 2 * FAINT, quarter_turns)
-        for quarter_turns in sorted(self._directions() - {0}):
+        for quarter_turns in sorted(self._quarter_turns_of_faces() - {0}):
             self._scan(self._usual, PROMISING, quarter_turns)
 
     def confirm(self, boxes: Array, scale: float) -> Array:
@@ -105,12 +112,12 @@ class Scanner:
         confirm = _confirm_with_cascade if self._is_cascade else confirm_faces
         return confirm(self.picture, boxes, scale)
 
-    def _directions(self) -> set[int]:
+    def _quarter_turns_of_faces(self) -> set[int]:
         """Return the quarter turns to the left that would set the faces found so far upright."""
         return {round(roll / 90) % 4 for roll in rolls_of(self.faces).tolist()}
 
     def _view(self, side: float) -> Array:
-        """Return the picture with the area of a square of this side, and its shadows raised."""
+        """Resize the picture to the area of a square of this side, and brighten its dark parts."""
         longest = 4 * FINE_SCAN / max(self.picture.size)  # A thin strip must not grow unbounded.
         scale = min(side / self._side, longest)
         if 0.5 < scale < 1:
@@ -118,7 +125,7 @@ class Scanner:
         return brightened_scene(self.picture.view(scale))
 
     def _scan(self, view: Array, min_confidence: float, quarter_turns: int = 0) -> None:
-        """Add the faces that a view of the whole picture shows after turning to the left."""
+        """Detect in `view`, rotated to the left by `quarter_turns`, and add the confirmed faces."""
         boxes = self._propose(view, quarter_turns)
         self._add_faces(boxes, _side_of(view) / self._side, min_confidence)
 
@@ -139,16 +146,17 @@ class Scanner:
     def _propose(self, view: Array, quarter_turns: int = 0) -> Array:
         """Detect in a view of the whole picture, and return boxes in the picture's pixels."""
         boxes = _detect_rotated(view, quarter_turns, self._is_cascade)
-        return _unscaled(boxes, np.divide(view.shape[1::-1], self.picture.size[::-1]))
+        return _map_to_picture(boxes, np.divide(view.shape[1::-1], self.picture.size[::-1]))
 
     def _possible_main_faces(self, boxes: Array) -> Array:
-        """Drop the boxes that a sure face would outrank even if a close-up found them larger."""
+        """Drop the boxes that cannot be the main face, as a confident one is far more prominent."""
         sure = np.concatenate([self.faces, boxes[boxes["confidence"] >= PLAINLY_UPRIGHT]])
         at_best = 1.5 * _prominences(boxes, self.picture) / boxes["confidence"]
         return boxes[at_best >= _prominences(sure, self.picture).max(initial=0)]
 
 
 def _side_of(view: Array) -> float:
+    """Return the side of the square that has the same area as an image."""
     return math.sqrt(view.shape[0] * view.shape[1])
 
 
@@ -173,7 +181,7 @@ def _prominences(faces: Array, picture: Picture) -> Array:
 
 
 def _without_duplicates(boxes: Array, known: Array, min_confidence: float = 0.0) -> Array:
-    """Drop each box that overlaps a `known` face, or an earlier box with `min_confidence`."""
+    """Drop each box that overlaps a `known` face, or an earlier box of `min_confidence` or more."""
     everything = np.concatenate([known, boxes])
     centres, reaches = everything["centre"], sides_of(everything) / 2
     counts = everything["confidence"] >= min_confidence
@@ -199,8 +207,11 @@ def _detect_rotated(pixels: Array, quarter_turns: int, with_cascade: bool) -> Ar
     return boxes
 
 
-def _unscaled(boxes: Array, scales: Array, corner: complex = 0) -> Array:
-    """Move boxes from a view, with these scales along x and y, to the picture's pixels."""
+def _map_to_picture(boxes: Array, scales: Array, corner: complex = 0) -> Array:
+    """Convert boxes in place from a view's pixels to the picture's, and return them.
+
+    The view has these `scales` along x and y, and starts at `corner` in the picture.
+    """
     across, down = scales.tolist()
     for field in ("centre", "landmarks"):
         points = boxes[field] + (0.5 + 0.5j)
@@ -220,7 +231,7 @@ def _confirm_with_cascade(picture: Picture, boxes: Array, scan_scale: float) -> 
             np.array([centre.real, centre.imag]), side, CASCADE_FACE_SIDE / side
         )
         again = _detect_rotated(pixels, int(directions[index]), with_cascade=True)
-        again = _unscaled(again, scales, complex(*corner))
+        again = _map_to_picture(again, scales, complex(*corner))
         again = again[abs(again["centre"] - centre) < np.maximum(sides_of(again), side) / 2]
         if len(again):
             boxes[index] = again[again["confidence"].argmax()]

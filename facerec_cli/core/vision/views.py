@@ -35,9 +35,10 @@ def view_key(face: FaceSample, alignment: Alignment) -> bytes:
 def embed_views(face: FaceSample, alignment: Alignment, embedder: Embedder) -> Array:
     """Return the embeddings of a face's views, as views x the network's width.
 
-    A clear face in a photo gets one view. A doubtful one is shortened if it is blurred, and gets a
-    mirrored, wider view unless it is small. The result depends on nothing but the arguments, so a
-    stored face embeds as a fresh one does.
+    A good-quality face in a photo gets one view. A poor one also gets a mirrored, wider view unless
+    it is small, and its embeddings are scaled down if it is blurred. A ready-made crop is aligned
+    by the gallery's landmarks, and also by its own if they are confident. The result depends on
+    nothing but the arguments, so a stored face embeds as a fresh one does.
     """
 
     def aligned(landmarks: Array) -> Array:

@@ -53,6 +53,7 @@ class OwnFile(NamedTuple):
 
     @classmethod
     def of(cls, path: str, content: bytes) -> OwnFile:
+        """Describe a user's network by its path and hash, and keep its content in `loaded`."""
         file = cls(os.path.abspath(path), hashlib.sha256(content).hexdigest())
         loaded[file.sha256] = content
         return file
@@ -111,7 +112,7 @@ def read_file(path: str) -> bytes:
 
 
 def why_missing() -> str | None:
-    """Say why YuNet or SFace cannot be loaded, or return None if both can.
+    """Load YuNet and SFace, downloading them if need be. Return why that failed, or None.
 
     A file with the wrong hash in FACEREC_WEIGHTS raises, since it must not pass unnoticed.
     """
@@ -124,18 +125,23 @@ def why_missing() -> str | None:
 
 
 def require(purpose: str) -> None:
-    """Raise `WeightsError`, naming what they are needed for, unless the weights can be loaded."""
+    """Load or download the default weights, or raise a `WeightsError` that names `purpose`."""
     if why := why_missing():
         raise WeightsError(f"{purpose} needs the network weights: {why}")
 
 
 def cache_folder() -> Path:
+    """Return facerec's folder in the user's cache, which XDG_CACHE_HOME can override."""
     usual = {"darwin": "~/Library/Caches", "win32": "~/AppData/Local"}.get(sys.platform, "~/.cache")
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser(usual), "facerec")
 
 
 def find(file: OwnFile) -> OwnFile:
-    """Load a user's network, and return it with the path at which it was found."""
+    """Load a user's network, and return it with the path at which it was found.
+
+    It is sought at its recorded path, beside the model or profile, and in FACEREC_WEIGHTS. Raises
+    `FacerecError` if no file there has the right hash.
+    """
     folders = (os.path.dirname(os.path.abspath(file.user)), os.environ.get("FACEREC_WEIGHTS"))
     elsewhere = [os.path.join(each, os.path.basename(file.name)) for each in folders if each]
     for path in filter(os.path.isfile, [file.name, *elsewhere]):
@@ -180,7 +186,10 @@ def _read(weights: Weights) -> bytes:
 
 
 def _download(weights: Weights) -> bytes:
-    """Try each source in turn, and report the cause for each if all fail."""
+    """Download weights from Hugging Face or else GitHub, or only from FACEREC_WEIGHTS_URL.
+
+    If every source fails, the `WeightsError` gives the cause for each.
+    """
     hub = (os.environ.get("HF_ENDPOINT") or HUGGING_FACE).rstrip("/")
     folders = [f"{hub}/opencv/{weights.model}/resolve/main", f"{MODEL_ZOO}/{weights.model}"]
     if own := os.environ.get("FACEREC_WEIGHTS_URL"):
@@ -232,7 +241,10 @@ def fetch(url: str, size: int, sha256: str, progress: Progress) -> bytes:
 
 
 def _host(url: str) -> str:
-    """Return the host of an address for use in messages, without any password."""
+    """Return the host of an address for use in messages, without any password.
+
+    Raises `DownloadError` unless it is a valid HTTP or HTTPS address.
+    """
     try:
         parts = urlsplit(url)
         if parts.scheme in ("http", "https") and parts.hostname:

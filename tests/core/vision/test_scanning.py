@@ -27,7 +27,10 @@ def extractor(monkeypatch, shared):
 
 @pytest.fixture(scope="module")
 def compose(shared):
-    """A landscape with (photo, side, share of the width, degrees clockwise) pasted on it."""
+    """Return a function that pastes photos on a landscape.
+
+    Each is given as (photo, side, fraction of the width, degrees clockwise).
+    """
     backdrop = Image.open(shared / "formats/exif/Landscape_1.jpg").reduce(2)
 
     def make(size, *placed):
@@ -51,6 +54,7 @@ def darkened(image, lamp=False):
 
 
 def hard_scenes(compose, photo, stranger):
+    """Return scenes in which the photo's face is rotated, small or dark, by kind."""
     upright = compose((640, 480), (photo, 250, 0.5, 0))
     return {
         "tilted": compose((640, 480), (photo, 250, 0.5, 35)),

@@ -45,6 +45,7 @@ class Mirror(SimpleHTTPRequestHandler):
 
 @pytest.fixture
 def mirror(shared, tmp_path):
+    """Serve the weights on loopback. Setting the server's `fault` makes downloads misbehave."""
     server = ThreadingHTTPServer(("127.0.0.1", 0), partial(Mirror, directory=shared / "weights"))
     server.fault, server.asked, server.released = None, [], threading.Event()
     server.command = Command(
@@ -77,7 +78,7 @@ def test_a_failed_download_caches_nothing_and_the_next_upgrades(mirror, tmp_path
 
 @pytest.fixture
 def online(mirror, monkeypatch):
-    """This process may download, and every source that it knows is the mirror, at this address."""
+    """Allow this process to download, point every source at the mirror, and return its address."""
     address = mirror.command.environment["FACEREC_WEIGHTS_URL"]
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)
