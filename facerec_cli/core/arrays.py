@@ -19,12 +19,13 @@ class Size(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> Size:
+        """Read a size such as "112x92", in which the height comes first."""
         height, width = text.lower().split("x")
         return cls(int(height), int(width))
 
 
 def single(**arrays: Array) -> Arrays:
-    """Convert arrays that were learned in double precision to single, in which they are used."""
+    """Convert each named array to float32, and return them by name."""
     return {name: array.astype("float32") for name, array in arrays.items()}
 
 
@@ -34,5 +35,5 @@ def nest(**states: Arrays) -> Arrays:
 
 
 def part_of(state: Arrays, part: str) -> Arrays:
-    """Take back one of the sets of arrays that `nest` has joined."""
+    """Return the arrays that `nest` stored under the name `part`, with that prefix removed."""
     return {k.partition(".")[2]: array for k, array in state.items() if k.startswith(part + ".")}

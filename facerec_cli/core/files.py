@@ -1,4 +1,4 @@
-"""Ask the file system about files, and write them whole and for their owner alone."""
+"""Inspect files and paths, and write files atomically with permissions for the owner only."""
 
 import hashlib
 import os
@@ -18,7 +18,7 @@ def is_open_database(path: str) -> bool:
 
 
 def file_id(path: str) -> tuple[int, int] | None:
-    """Return a value that is equal for two spellings of one path, as through a link."""
+    """Return a file's device and inode, which all paths to it share, or None if unknown."""
     with suppress(OSError, ValueError):
         status = os.stat(path)
         return (status.st_dev, status.st_ino) if status.st_ino else None  # some shares give none
@@ -34,7 +34,7 @@ def digest(path: str) -> bytes | None:
 
 
 def signature(path: str) -> str:
-    """Return a text that changes whenever the file does, or an empty one if there is no file."""
+    """Return a file's size and times of change as text, or "" if there is no such file."""
     with suppress(OSError, ValueError):
         status = os.stat(path)
         return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"

@@ -43,13 +43,16 @@ def span(x: Array, rank: int | None = None) -> tuple[Array, Array]:
 
 
 def fix_signs(vectors: Array) -> Array:
-    """Make the largest entry of each row positive, so that results repeat across machines."""
+    """Flip each row whose entry of largest magnitude is negative, so that all machines agree."""
     peaks = np.take_along_axis(vectors, np.abs(vectors).argmax(axis=1)[:, None], axis=1)
     return vectors * np.sign(peaks)
 
 
 def limit_rank(samples: Array, rank: int) -> Array:
-    """Return the samples, or their `rank` strongest components if there are more than that."""
+    """Return the samples unchanged if there are at most `rank`, or else a basis for them.
+
+    The basis is their `rank` leading singular vectors, scaled to about the length of a sample.
+    """
     if len(samples) <= rank:
         return samples
     singular_values, basis = span(rows(samples), rank)
@@ -79,7 +82,7 @@ def stack(parts: Sequence[Array]) -> Array:
 
 
 def stack_named(parts: Sequence[Arrays]) -> Arrays:
-    """Apply `stack` to the arrays of each name."""
+    """Stack the arrays that have the same name in each of `parts`, padded with zeros."""
     return {name: stack([part[name] for part in parts]) for name in parts[0]}
 
 
@@ -96,5 +99,8 @@ def leave_one_out_coefficients(samples: Array) -> Array:
 
 
 def neg_log_residual(squared_error: Array) -> Array:
-    """Turn a squared residual into a score: higher is better, and strangers' are nearly normal."""
+    """Return minus the log of a residual, given its square.
+
+    As a score, higher is better, and those of impostors are nearly normally distributed.
+    """
     return -0.5 * np.log(np.maximum(squared_error, LEAST_ERROR))

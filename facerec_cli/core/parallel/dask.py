@@ -41,10 +41,12 @@ class _JobCleaner(distributed.SchedulerPlugin):
         self.name = self._client = client
 
     def remove_client(self, scheduler: Any, client: str) -> None:
+        """Start removing the jobs if the client that has disconnected is ours."""
         if client == self._client:
             self._removal = asyncio.ensure_future(self._remove_jobs(scheduler))
 
     async def _remove_jobs(self, scheduler: Any) -> None:
+        """Unregister this plugin, and every job of its client."""
         scheduler.remove_plugin(name=self.name)
         for job in [name for name in scheduler.worker_plugins if name.startswith(self._client)]:
             await scheduler.unregister_worker_plugin(None, job)
@@ -57,6 +59,7 @@ class _WatchedFuture:
         self._future, self._address, self.done = future, address, future.done
 
     def result(self) -> Any:
+        """Wait for the result. Raises `ClusterError` after `NO_WORKER_SECONDS` with no worker."""
         worker_last_seen = time.monotonic()
         while time.monotonic() - worker_last_seen < NO_WORKER_SECONDS:
             with suppress(TimeoutError):
@@ -78,6 +81,7 @@ class DaskWorkers(Workers):
     def __init__(
         self, address: str, jobs: int | None = None, progress: Progress = no_progress
     ) -> None:
+        """Connect to the scheduler. Raises `ClusterError` if that fails or it has no worker."""
         super().__init__(jobs, progress)
         self._address = address
         self._jobs: set[str] = set()
@@ -98,9 +102,14 @@ class DaskWorkers(Workers):
             ) from None
 
     def sendable(self, source: Source) -> Source:
+        """Read an input's bytes into it, since the cluster cannot open this machine's files."""
         return source.packed()
 
     def spread[T, R](self, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+        """Yield the result of `work` for each item, in order, computed on the cluster.
+
+        `work` is sent to each worker once, and is removed from the cluster afterwards.
+        """
         client, job = self._client, f"{self._client.id}-facerec-{uuid.uuid4().hex}"
 
         def submit(item: T) -> Any:
@@ -124,12 +133,14 @@ class DaskWorkers(Workers):
             self._remove_job(job)
 
     def _remove_job(self, job: str) -> None:
+        """Unregister a job's function from the workers, ignoring any failure."""
         if job in self._jobs and self._client.status == "running":
             with suppress(Exception):  # _JobCleaner removes whatever is left.
                 self._client.unregister_worker_plugin(job)
         self._jobs.discard(job)
 
     def close(self) -> None:
+        """Remove any unfinished jobs from the cluster, and disconnect."""
         for job in list(self._jobs):  # These are jobs whose results nobody waited for.
             self._remove_job(job)
         self._client.close()

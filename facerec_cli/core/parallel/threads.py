@@ -1,4 +1,4 @@
-"""Run one function over many items on every core, in order and in flat memory.
+"""Run one function over many items on every core, in order and in bounded memory.
 
 The workers are threads, so they share one model, start at once and cannot be left behind. Decoding,
 the networks and BLAS release the interpreter lock. Code that runs for each face should therefore
@@ -62,7 +62,7 @@ class Workers:
 
 
 def in_order[T](submit: Callable[[T], Any], items: Iterable[T], ahead: int) -> Iterator[Any]:
-    """Yield the results of futures in order, with at most `ahead` of them outstanding.
+    """Submit each item, and yield the results in order, with at most `ahead` outstanding.
 
     `items` is read on the caller's thread. If that fails, the earlier results are yielded first.
     """

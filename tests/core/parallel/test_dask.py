@@ -1,4 +1,4 @@
-"""Against a real scheduler and two workers, on loopback."""
+"""The commands run on a real Dask scheduler and two workers, on loopback."""
 
 import json
 import os
@@ -27,7 +27,7 @@ def free_address():
 
 @pytest.fixture
 def cluster(tmp_path):
-    """The workers run in another folder, with no weights."""
+    """Start a cluster in another folder, with no weights. Yield its address and processes."""
     address, dask = free_address(), Path(sys.executable).with_name("dask")
     local = ("--no-dashboard", "--dashboard-address=127.0.0.1:0")
     worker = ("worker", address, "--host=127.0.0.1", "--nthreads=1", "--no-nanny", *local)
