@@ -1,4 +1,7 @@
-"""Check and write output files, so that only their owner reads them and nothing is overwritten."""
+"""Check and write output files. Only their owner can read them.
+
+An existing file is replaced only if it starts as the new one does.
+"""
 
 import os
 import stat
@@ -16,7 +19,10 @@ MAX_STEM_BYTES = 200  # File systems allow 255 for the whole name.
 
 
 def check_suffix(option: str, path: str | None, suffix: str) -> None:
-    """Refuse a name that promises another kind of file. No suffix, or an unknown one, is fine."""
+    """Refuse a path whose extension belongs to another file type than `suffix` does.
+
+    No extension, an unknown one, or one for plain text is accepted.
+    """
     given = os.path.splitext(path or "")[1]
     promised, wanted = (mimetypes.guess_type(f"x{each}")[0] for each in (given, suffix))
     if promised not in (None, wanted, "text/plain"):
@@ -39,7 +45,10 @@ def check_distinct(outputs: dict[str, str | None]) -> None:
 
 
 def _identity(path: str) -> object:
-    """Identify a file whatever its name. Returns None for a device, which takes many writers."""
+    """Return a key that is equal for all paths to one file, even if it does not exist yet.
+
+    A character device, which takes many writers, gives None.
+    """
     try:
         found = os.stat(path)
     except OSError:
@@ -48,7 +57,7 @@ def _identity(path: str) -> object:
 
 
 def check_replaceable(path: str, beginning: str) -> None:
-    """Refuse a file that is neither empty nor of the kind that starts with `beginning`."""
+    """Raise `FacerecError` if a file exists, is not empty, and does not start with `beginning`."""
     if os.path.isfile(path):
         with open(path, "rb") as old:
             start = old.read(100).decode("utf-8", "replace")
@@ -58,7 +67,11 @@ def check_replaceable(path: str, beginning: str) -> None:
 
 @contextmanager
 def replacing(path: str, beginning: str) -> Iterator[IO[str]]:
-    """Write a text file atomically, replacing only an earlier file with the same `beginning`."""
+    """Yield a text file that atomically replaces `path` if the block succeeds.
+
+    An existing file must be empty or start with `beginning`. A device or a pipe is written
+    directly.
+    """
     if os.path.exists(path) and not os.path.isfile(path):  # a device or a pipe
         with open(path, "w", encoding="utf-8") as stream:
             yield stream

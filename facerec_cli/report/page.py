@@ -25,7 +25,7 @@ type _Image = tuple[str | None, Degradation | None]  # a path, and the damage do
 
 
 def render(evaluation: Evaluation, workers: Workers, show_faces: bool) -> str:
-    """Return the report. Without `show_faces`, it holds no picture, name or path."""
+    """Return the report as HTML. Without `show_faces`, it holds no picture, name or path."""
     if not (show_faces or evaluation.protocol):
         evaluation = _with_numbered_sets(evaluation)
     return render_template(
@@ -34,7 +34,7 @@ def render(evaluation: Evaluation, workers: Workers, show_faces: bool) -> str:
         evaluation=evaluation,
         groups=tables.group_by_probes(evaluation.results),
         show_faces=show_faces,
-        mistakes_of=_picture_mistakes(evaluation, workers) if show_faces else lambda result: [],
+        mistakes_of=_draw_mistakes(evaluation, workers) if show_faces else lambda result: [],
         most_histograms=MOST_HISTOGRAMS,
         plots=plots,
         tables=tables,
@@ -51,7 +51,7 @@ def _with_numbered_sets(evaluation: Evaluation) -> Evaluation:
     return replace(evaluation, results=results)
 
 
-def _picture_mistakes(evaluation: Evaluation, workers: Workers) -> Callable[[Result], list[Any]]:
+def _draw_mistakes(evaluation: Evaluation, workers: Workers) -> Callable[[Result], list[Any]]:
     """Draw the worst mistakes, and return a function that lists those of one result.
 
     Each is an outcome, with the probe, the person chosen and the true person as data URLs or None.
@@ -62,6 +62,7 @@ def _picture_mistakes(evaluation: Evaluation, workers: Workers) -> Callable[[Res
     portraits = {(s.name, p.person): p.path for s in evaluation.splits for p in reversed(s.gallery)}
 
     def thumbnail(image: _Image) -> str | None:
+        """Return an image's degraded, aligned main face as a data URL, or None if unreadable."""
         path, degradation = image
         try:
             original = Picture(Source(path or "").read())
@@ -78,6 +79,7 @@ def _picture_mistakes(evaluation: Evaluation, workers: Workers) -> Callable[[Res
         return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
 
     def worst(result: Result) -> Iterator[tuple[Outcome, list[_Image]]]:
+        """Yield the worst mistakes, each with images of the probe, chosen and true person."""
         for outcome in result.mistakes[:most]:
             people = outcome.best, outcome.truth
             enrolled = [(portraits.get((outcome.split, name or "")), None) for name in people]

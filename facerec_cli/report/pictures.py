@@ -53,7 +53,10 @@ class PictureWriter:
         self._root = Path(common_folder(folders) or os.getcwd())
 
     def write(self, answers: Iterable[Answer]) -> Iterator[Answer]:
-        """Yield each answer once its pictures are written."""
+        """Yield each answer once its pictures are written.
+
+        For a live stream, the first record's `snapshot` is set to the path of the annotated copy.
+        """
         for is_live, run in groupby(answers, lambda answer: answer.source.is_live):
             # Files are drawn in parallel. A stream's answer cannot wait for the next one.
             map_over = map if is_live else self._search.workers.map

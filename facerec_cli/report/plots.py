@@ -95,7 +95,7 @@ def cmc(results: Sequence[Result], people: int) -> Figure:
 
 
 def tradeoff(results: Sequence[Result], fpir: float) -> Figure:
-    """Plot misses against false names at every threshold. A dot marks the threshold in use."""
+    """Plot FNIR against FPIR at every threshold. A dot marks the threshold in use."""
     figure, axes = _new_chart("strangers named (FPIR)", "enrolled people missed (FNIR)")
     floor = min(fpir, 1 / len(results[0].strangers)) / 2  # a log axis has no zero
     for number, result in enumerate(results):
@@ -144,7 +144,7 @@ def sweeps(results: Sequence[Result], closed: bool) -> Iterator[tuple[str, str, 
 
 
 def _sweep_chart(kind: str, by_method: Sequence[Sequence[Result]], count: str) -> Figure:
-    """Plot one of the records' counts against the amount of a degradation."""
+    """Plot the rate of `count`, such as "rank1", against the amount of a degradation."""
     figure, axes = _new_chart(kind, SWEPT_COUNTS[count])
     for number, results in enumerate(by_method):
         amounts = [str(result.degradation).partition(":")[2] for result in results]

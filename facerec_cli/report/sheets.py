@@ -26,7 +26,7 @@ class _Face(NamedTuple):
 
 
 def render(groups: Sequence[Group], remarks: Sequence[str]) -> str:
-    """Write the page. Each face is captioned with the name of its photo, and links to it."""
+    """Return the page as HTML. Each face is captioned with its photo's name, and links to it."""
     sources = [crop.source for group in groups for crop in group.crops]
     folders = {os.path.dirname(source.photo) for source in sources if source and source.photo}
     root = common_folder(folders)

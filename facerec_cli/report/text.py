@@ -1,4 +1,4 @@
-"""Format anyone's text for a terminal or an HTML page, so that it stays plain text."""
+"""Format untrusted text for a terminal or an HTML page, so that it stays plain text."""
 
 import re
 lazy from pathlib import Path

@@ -57,6 +57,7 @@ def test_copies_keep_the_folders_of_their_inputs(plain, plain_model, tmp_path):
 
 
 def explained(model, probe, person, method="auto"):
+    """Return the panels by caption, the components and the record of a probe's explanation."""
     with core.Search(model, method, main_only=True) as search:
         (answer,) = search.answers([probe])
         why = explain(search.searcher, answer.faces[0], search.enrolled_faces(person))
