@@ -58,16 +58,16 @@ class ServedModel:
             raise BusyError(str(error)) from None
 
     def _read_people(self) -> dict[str, int]:
-        """Read the people. A missing model is empty only if it was never there."""
+        """Count each person's photos. A missing model counts as empty only if it never existed."""
         if not self._has_existed and is_blank(self.path):
             return {}
         self._has_existed = True
         return core.people(self.path)
 
     def change[R](self, work: Callable[[], R]) -> R:
-        """Run one change to the model at a time, on the threads that search.
+        """Run `work`, which changes the model, after any other change, and return its result.
 
-        Each thread loads its own copy of the network, so another thread would cost more memory.
+        It runs on a thread of the search pool, as another thread would load its own network.
         """
         with self._changing:
             return self._pool.submit(work).result()
@@ -100,7 +100,7 @@ class ServedModel:
         return found
 
     def _open_search(self) -> core.Search:
-        """Return the search, and open it if this is the first time that anybody is enrolled."""
+        """Return the shared `Search`, which is opened on the first call."""
         with self._opening:
             if not self._search:
                 self._search = core.Search(self.path, workers=self.workers, **self._options)
@@ -108,7 +108,10 @@ class ServedModel:
             return self._search
 
     def detect(self, content: bytes) -> list[FoundFace]:
-        """Find the faces in an image without consulting the gallery, so that all are `unknown`."""
+        """Find the faces on an image's first page, and report them all as `unknown`.
+
+        The gallery is not consulted. An image with no face gives one `no_face` record.
+        """
         photo = extract_photo(Source(UPLOAD_NAME, content), extractor_for(self.path))
         if photo.error:
             raise photo.error

@@ -128,7 +128,7 @@ class _Endpoints:
         )
 
     def add_face(self) -> ResponseReturnValue:
-        """Enroll the one face of an image. It counts, however unlike the subject's others it is."""
+        """Enroll an image's only face for a subject, even if it is unlike their other faces."""
         name, model = self._subject_parameter(), self._model
         found = model.detect(content := _uploaded_image().read())
         (face, *others) = _confident_faces(found)
@@ -146,7 +146,7 @@ class _Endpoints:
         _refuse(Code.NO_FACE, "the face in this image cannot be used; send a clearer one")
 
     def delete_faces_of_subject(self) -> ResponseReturnValue:
-        """Delete a subject and count their faces. Having none is no error."""
+        """Delete a subject, and answer with how many faces they had, which may be 0."""
         name = self._subject_parameter()
         return jsonify(deleted=self._remove([name]))
 
@@ -168,7 +168,7 @@ class _Endpoints:
         return jsonify(subjects=sorted(self._subjects()))
 
     def add_subject(self) -> ResponseReturnValue:
-        """Reserve a name for faces that are still to come."""
+        """Add a subject with no faces, who is kept only in memory until a face is added."""
         if (name := self._spelling(_json_field("subject"))) in self._subjects():
             _refuse(Code.SUBJECT_EXISTS, f"the subject '{name}' already exists")
         if len(self._empty_subjects) >= MOST_EMPTY_SUBJECTS:
@@ -179,7 +179,7 @@ class _Endpoints:
     def rename_subject(self, name: str) -> ResponseReturnValue:
         """Rename a subject, or merge them into the one who already has the new name."""
         given = _valid_name(_json_field("subject"))
-        old, new = self._existing(name), self._spelling(given)
+        old, new = self._require_subject(name), self._spelling(given)
         new = given if new == old else new  # only its spelling is to change
         if old in self._model.people():
             core.rename(self._model.path, old, new, merge=True)
@@ -188,7 +188,7 @@ class _Endpoints:
 
     def delete_subject(self, name: str) -> ResponseReturnValue:
         """Delete a subject with all of their faces."""
-        self._remove([name := self._existing(name)])
+        self._remove([name := self._require_subject(name)])
         return jsonify(subject=name)
 
     def delete_all_subjects(self) -> ResponseReturnValue:
@@ -221,8 +221,8 @@ class _Endpoints:
         """Return a name as an existing subject spells it. CompreFace ignores case too."""
         return enrolled_spelling(_valid_name(name), self._subjects())
 
-    def _existing(self, name: str) -> str:
-        """Return the name of a subject who must exist."""
+    def _require_subject(self, name: str) -> str:
+        """Return a name as its subject spells it, or end the request with 404 if unknown."""
         if (name := self._spelling(name)) not in self._subjects():
             _refuse(Code.SUBJECT_NOT_FOUND, f"there is no subject '{name}'", 404)
         return name
@@ -244,7 +244,7 @@ def _valid_name(name: object) -> str:
 
 
 def _number[N: (int, float)](name: str, default: N, least: int = 0, most: int = 2**31 - 1) -> N:
-    """Return a parameter of the request as a number of the default's type, within these limits."""
+    """Read a numeric query parameter of the default's type. Refuse one outside the limits."""
     kind = type(default)
     number = request.args.get(name, None, kind) if request.args.get(name) else default
     if number is None or not least <= number <= most:
@@ -280,7 +280,7 @@ def _uploaded_image() -> IO[bytes]:
 
 
 def _confident_faces(found: list[FoundFace]) -> list[FoundFace]:
-    """Keep the faces that reach the request's least confidence. Refuse an image that has none."""
+    """Keep the faces that reach the request's `det_prob_threshold`. Refuse it if none does."""
     threshold = _number("det_prob_threshold", 0.0, most=1)
     if not (faces := [face for face in found if face.record.box and face.confidence >= threshold]):
         _refuse(Code.NO_FACE, "No face is found in the given image")
@@ -288,7 +288,10 @@ def _confident_faces(found: list[FoundFace]) -> list[FoundFace]:
 
 
 def similarity_of(record: Record) -> float:
-    """Map a match onto CompreFace's scale: 0.9 at our threshold, and 1 for a labelled face."""
+    """Map a match's score onto CompreFace's similarity, from 0.9 at our threshold towards 1.
+
+    A face that a label or a tag has named gets 1.
+    """
     if record.source != "model" or record.score is None or record.threshold is None:
         return 1.0
     lead = max(0.0, record.score - record.threshold)
@@ -296,7 +299,7 @@ def similarity_of(record: Record) -> float:
 
 
 def _describe_result(face: FoundFace) -> dict[str, Any]:
-    """Describe a face. An unknown one has no subject, so that no client can name it."""
+    """Describe a found face with CompreFace's fields. An unknown one has no subjects."""
     record = face.record
     x, y, width, height = map(round, record.box or ())
     corners = {"x_min": x, "y_min": y, "x_max": x + width, "y_max": y + height}

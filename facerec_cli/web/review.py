@@ -41,13 +41,14 @@ type Json = dict[str, Any]
 def create_review_app(review: Review, origin: str, key: str, ticket: str) -> Flask:
     """Make the application that serves a review at ORIGIN/KEY/, and refuses all else.
 
-    ORIGIN/TICKET/ leads there once. A browser is started with that address, because other users of
-    the machine can read a command's arguments.
+    ORIGIN/TICKET/ redirects there, but only once. A browser is started with that address, because
+    other users of the machine can read a command's arguments.
     """
     app, tickets = create_app(__name__, _render_error), [ticket]
 
     @app.before_request
     def guard() -> ResponseReturnValue | None:
+        """Refuse a request with a wrong host, origin or key. Redirect the one-time ticket."""
         given = request.path.split("/")[1]
         if request.headers.get("Host") != origin.removeprefix("http://"):
             abort(403, "open the address that `facerec review` printed, with its host unchanged")
@@ -77,7 +78,7 @@ def create_review_app(review: Review, origin: str, key: str, ticket: str) -> Fla
 
 
 def _render_error(status: int, message: str) -> ResponseReturnValue:
-    """Word an error as a sentence: in plain text for the address bar, and otherwise as JSON."""
+    """Answer with an error as a sentence: in plain text if HTML was asked for, or else JSON."""
     first_word = message.partition(" ")[0]
     sentence = (message[0].upper() + message[1:] if first_word.isalpha() else message).rstrip(".")
     if request.accept_mimetypes.best == "text/html":
@@ -110,6 +111,7 @@ def _create_routes(review: Review) -> Blueprint:
     @routes.get("/api/<name>")
     @routes.get("/api/photos/<int:face>")
     def screen(name: str = "photo", face: int = 0) -> Json:
+        """Answer with one screen's data and the status, or with the first scan's progress."""
         if name == "status" and not review.revision:
             faces = review.newest_faces(FACES_DURING_SCAN)
             return {"status": {"scan": review.step._asdict() | {"faces": faces}}}
@@ -118,6 +120,7 @@ def _create_routes(review: Review) -> Blueprint:
 
     @routes.post("/api/<action>")
     def decide(action: str) -> Json:
+        """Store a decision, which must say which revision its screen showed."""
         match request.get_json():
             case {"revision": int(revision), **decision}:
                 with review.deciding(revision):
@@ -188,7 +191,10 @@ def _describe_status(review: Review) -> Json:
 
 
 def _carry_out(review: Review, action: str, decision: dict[Any, Any]) -> str:
-    """Store a decision that has the fields which its action needs, and say what was done."""
+    """Apply the user's decision to the review, and return a sentence on what was done.
+
+    Raises `FacerecError` if the action is unknown, or the decision lacks a field that it needs.
+    """
     match action, decision:
         case "name", {"answers": list(answers)}:
             return review.name(*map(_read_answer, answers))
@@ -210,7 +216,7 @@ def _carry_out(review: Review, action: str, decision: dict[Any, Any]) -> str:
 
 
 def _read_answer(fields: object) -> Answer:
-    """Check one answer of a request, which may leave out either of its lists of faces."""
+    """Parse a request's answer: a person, and the lists `faces` and `others`, both optional."""
     match {"faces": [], "others": []} | fields if isinstance(fields, dict) else None:
         case {"person": str(person), "faces": list(faces), "others": list(others)}:
             return Answer(person, faces, others)

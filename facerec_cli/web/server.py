@@ -33,7 +33,7 @@ def new_key() -> str:
 
 
 def key_matches(given: str | None, key: str) -> bool:
-    """Compare a request's key with the server's, in a time that does not give the key away."""
+    """Compare a request's key with the server's, in constant time."""
     return hmac.compare_digest((given or "").encode(errors="replace"), key.encode())
 
 
@@ -149,7 +149,7 @@ class _Gate:
             self._changed.notify_all()
 
     def close(self) -> None:
-        """Refuse new requests, and wait for those in progress."""
+        """Refuse new requests, and wait up to `STOP_SECONDS` for those in progress."""
         with self._changed:
             self._is_open = False
             self._changed.wait_for(lambda: not self._requests, STOP_SECONDS)

@@ -43,7 +43,7 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    """A tab that fails its test on a script's error, or on anything that the policy blocks."""
+    """Yield a tab that fails its test on a script's error, or on anything that the CSP blocks."""
     context, faults = browser.new_context(), []
     context.on("weberror", lambda error: faults.append(error.error))
     context.on("console", lambda message: "Policy" in message.text and faults.append(message.text))
@@ -53,6 +53,7 @@ def page(browser):
 
 
 def naming(person, faces):
+    """Make the body of a request that gives these faces a person's name."""
     return {"answers": [{"person": person, "faces": faces}], "revision": 1}
 
 
