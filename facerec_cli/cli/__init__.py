@@ -1,1 +1,1 @@
-"""The commands: options in, records out, no numerics."""
+"""The commands. Each reads its options, calls the library in `core`, and prints the result."""

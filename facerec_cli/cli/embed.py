@@ -81,12 +81,12 @@ def command(
 
 
 def _writer(form: str) -> Callable[[Embedding], None]:
-    """Print the header of this format, and return a function that prints one record."""
+    """Return a function that prints one record. For a table or CSV, print the header now."""
     if form == "table":
         print_line(
             styled(f"status   face  {'embedding (--format gives it all)':35}  image", bold=True)
         )
-        return _write_line
+        return _print_table_row
     write_row = record_writer(form, [field.name for field in fields(Embedding)], TSV_FIELDS)
 
     def write(record: Embedding) -> None:
@@ -99,7 +99,7 @@ def _writer(form: str) -> Callable[[Embedding], None]:
     return write
 
 
-def _write_line(record: Embedding) -> None:
+def _print_table_row(record: Embedding) -> None:
     """Print a record for a terminal, with only the first numbers of its vector."""
     start = ""
     if record.embedding is not None:
@@ -109,7 +109,7 @@ def _write_line(record: Embedding) -> None:
 
 
 def _save(file: IO[bytes], records: list[Embedding]) -> None:
-    """Save arrays with one row for each face, which load without pickle."""
+    """Write the records as an .npz file with one row for each face, which loads without pickle."""
     no_landmarks = np.full((5, 2), np.nan)
     np.savez(
         file,

@@ -183,7 +183,7 @@ def command(
 
 
 def _export_scores(file: IO[str], probe: Scores) -> None:
-    """Write a row of the scores file for one probe and each enrolled person."""
+    """Write one probe's scores as CSV, with a row for each enrolled person."""
     result, outcome, people, scores = probe
     degrade = result.degradation and str(result.degradation)
     head = csv_line(
@@ -215,7 +215,10 @@ def _show_results(evaluation: Evaluation) -> None:
 
 
 def _show_one_set(results: Sequence[Result], closed: bool) -> str:
-    """Print each measure with its interval, and each method's time. Return the legend."""
+    """Print the table for a single set of probes, and return its legend.
+
+    Each method has a row, with its rates, their 95% intervals and its time for one probe.
+    """
     print_line(styled(printable(tables.heading(results[0])), "cyan"))
     records, measures = [result.record() for result in results], tables.measures_of(results, closed)
     header = ["method", *(measure.removesuffix(" named") for measure in measures), "ms"]
@@ -250,7 +253,10 @@ def _show_several_sets(evaluation: Evaluation) -> str:
 
 
 def _print_in_parts(columns: list[tuple[str, ...]], labels: int) -> None:
-    """Print columns in as many tables as the terminal's width needs, each led by the `labels`."""
+    """Print a table, split into several if it is wider than the terminal.
+
+    The first `labels` columns name the rows, and are repeated in each part.
+    """
     widths = accumulate(2 + max(cell_len(printable(cell)) for cell in each) for each in columns)
     room = shutil.get_terminal_size().columns
     fitting = max(labels + 1, sum(width - 2 <= room for width in widths))

@@ -186,7 +186,11 @@ def _read_chunk(file: IO[bytes]) -> bytes:
 
 
 def _read_paths(file: IO[bytes], null: bool) -> Iterator[list[str]]:
-    """Yield paths as they arrive. A watcher's pipe stays open, so this never waits for more."""
+    """Yield the paths of a list in batches, each with those that one read has completed.
+
+    Newlines separate the paths, or NUL does if `null` is set. A batch never waits to be filled,
+    because a program that watches a folder keeps its pipe open.
+    """
     separator, rest = b"\0" if null else b"\n", b""
     for chunk in chain(iter(lambda: _read_chunk(file), b""), [separator]):
         *lines, rest = (rest + chunk).split(separator)
@@ -210,8 +214,8 @@ class Table:
         self._files, self._statuses = 0, Counter[str]()
 
     def write(self, record: Record) -> None:
-        # A stream, which has no count of faces, may report its first face twice.
         """Print one record, under its path if it is the first of its file."""
+        # A stream, which has no count of faces, may report its first face twice.
         if record.image != self._path or (record.face == 1 and record.faces):
             self._path, self._files = record.image, self._files + 1
             print_line(styled(printable(record.image), bold=True))
@@ -230,7 +234,10 @@ class Table:
             print_line(line)
 
     def _wrap(self, parts: Sequence[str], start: int) -> Iterator[str]:
-        """Yield the rest of a line from column `start`, and then further, indented lines."""
+        """Join `parts` with spaces, and yield them as lines that fit the terminal.
+
+        The first line continues one that is filled up to column `start`. The others are indented.
+        """
         line, indent = "", ""
         for part in parts:
             longer = f"{line} {part}" if line else part
@@ -242,7 +249,7 @@ class Table:
         yield indent + line
 
     def close(self) -> None:
-        """Print the closing count."""
+        """Print the totals of files and faces, unless no record was written."""
         if not self._files:
             return
         named, unknown = self._statuses["match"], self._statuses["unknown"]
@@ -254,7 +261,10 @@ class Table:
 
 
 def _list_remarks(record: Record) -> list[str]:
-    """List what is shown after a face's score, in the parts between which a line may break."""
+    """List the remarks that follow a face's score: page, time, reason and other candidates.
+
+    They are split into the pieces between which a line may break.
+    """
     remarks = [[f"page {record.page}"]] if record.page else []
     if record.time is not None and record.end is not None:
         remarks.append([f"{format_time(record.time)} to {format_time(record.end)}"])

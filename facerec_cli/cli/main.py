@@ -101,7 +101,10 @@ def facerec() -> None:
 
 
 def run() -> int:
-    """Run the command that the arguments name, and return its exit status."""
+    """Run the command that the arguments name, and return its exit status.
+
+    An error is printed as one line, and gives the status 2.
+    """
     try:
         process.guard_closed_streams()
         arguments = process.expand_wildcards(sys.argv[1:]) if os.name == "nt" else sys.argv[1:]

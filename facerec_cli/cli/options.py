@@ -142,12 +142,15 @@ def is_given(name: str) -> bool:
 
 
 def image(name: str) -> str | Source:
-    """Turn an argument into an input, where - means standard input."""
+    """Return a path argument unchanged, or a `Source` for standard input if it is "-"."""
     return Source(name, file=sys.stdin.buffer) if name == "-" else name
 
 
 def workers(jobs: int | None, scheduler: str | None = None) -> Workers:
-    """Start workers that stop with the command. Long steps and downloads get a progress bar."""
+    """Make a thread pool, or connect to the Dask `scheduler`, until the command ends.
+
+    This also turns on progress bars for long steps and for downloads of the weights.
+    """
     weights.progress.set(progress)
     pool = DaskWorkers(scheduler, jobs, progress) if scheduler else Workers(jobs, progress)
     click.get_current_context().call_on_close(pool.close)

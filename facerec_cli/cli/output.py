@@ -57,7 +57,10 @@ def tsv_line(values: Iterable[object]) -> str:
 
 
 def csv_cell(value: object) -> str:
-    """Format a cell. A leading apostrophe keeps a spreadsheet from running it as a formula."""
+    """Format a value for CSV, with control characters other than newlines escaped.
+
+    Text that a spreadsheet would run as a formula gets a leading apostrophe.
+    """
     text = "\n".join(map(printable, plain(value).split("\n")))
     is_formula = isinstance(value, str) and text.lstrip().startswith(FORMULA_STARTS) and text != "-"
     return "'" + text if is_formula else text
@@ -93,7 +96,11 @@ def table(
 def record_writer(
     form: str, fields: Sequence[str], tsv_fields: Sequence[str] = ()
 ) -> Callable[[Row], None]:
-    """Print the header of `tsv`, `csv` or `jsonl`, and return a function that prints a record."""
+    """Return a function that prints one record as `tsv`, `csv` or `jsonl`.
+
+    Only CSV has a header, which is printed now. CSV shows `fields`, TSV shows `tsv_fields` if they
+    are given, and JSON shows the whole record.
+    """
     if form == "jsonl":
         return lambda row: print_line(json_text(row))
     if form == "tsv":
@@ -105,7 +112,7 @@ def record_writer(
 def write_all(
     form: str, fields: Sequence[str], rows: Iterable[Row], right: Sequence[str] = ()
 ) -> None:
-    """Print these fields of each record, in any format."""
+    """Print records as a table, TSV or CSV of these `fields`, or whole as JSON lines."""
     if form == "table":
         table(fields, ([row[name] for name in fields] for row in rows), right)
         return
@@ -115,7 +122,7 @@ def write_all(
 
 
 def with_options(message: str) -> str:
-    """Show each parameter that a message of the library names as the option that sets it."""
+    """Replace each parameter in a message, such as `closed_set`, with its option, --closed-set."""
     return PARAMETER.sub(lambda match: "--" + match[1].replace("_", "-"), message)
 
 

@@ -15,7 +15,7 @@ lazy from ..core.methods.recipe import Recipe
 
 
 def with_plugins(specs: Sequence[str], plugins: Sequence[str]) -> list[str | Method]:
-    """Return the SPECs, followed by the recipe that each plugin names."""
+    """Run each plugin's file, and return `specs` followed by the recipes that the plugins name."""
     names = {method.name for method in MethodChoice.of(specs).methods}
     modules: dict[str, ModuleType] = {}
     methods: list[str | Method] = [*specs]
@@ -38,7 +38,7 @@ def with_plugins(specs: Sequence[str], plugins: Sequence[str]) -> list[str | Met
 
 
 def _run_file(file: str) -> ModuleType:
-    """Run a Python file as a module. Like a script, it may import the modules beside it."""
+    """Run a Python file as a module, and add its folder to `sys.path` for its own imports."""
     try:
         code = compile(Path(file).read_bytes(), file, "exec")
     except SyntaxError as error:

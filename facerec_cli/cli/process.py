@@ -61,7 +61,7 @@ def silence_decoders() -> None:
 
 
 def exit_status(stop: BaseException | None) -> int:
-    """Return the status that a shell reports for a death by the signal that stopped us."""
+    """Return 128 plus the number of the signal that raised `stop`, which is SIGINT by default."""
     return 128 + (stop.number if isinstance(stop, Stopped) else signal.SIGINT)
 
 
@@ -73,6 +73,7 @@ def handle_stop_signals() -> None:
 
 
 def _stop(number: int, frame: object) -> NoReturn:
+    """Handle a stop signal: ignore any further ones, and raise `Stopped`."""
     for each in STOP_SIGNALS:
         signal.signal(each, signal.SIG_IGN)  # `timeout` signals again during the clean-up.
     raise Stopped(number)
@@ -88,7 +89,10 @@ class _ClosedInput(io.TextIOBase):
 
 
 def guard_closed_streams() -> None:
-    """Replace closed standard streams, so that no file opened later takes their descriptors."""
+    """Replace closed standard streams, so that no file opened later takes their descriptors.
+
+    Raises `FacerecError` if standard output is closed.
+    """
     for stream in (sys.stdin, sys.stdout, sys.stderr):
         if stream is None:
             os.open(os.devnull, os.O_RDWR)

@@ -67,7 +67,10 @@ def command(port: int, no_open: bool, **settings: Any) -> None:
 
 
 def _scan(review: Review, failures: list[Exception]) -> None:
-    """Scan the photos and report the unreadable ones. If the scan fails, stop the server."""
+    """Scan the photos, and report the unreadable ones.
+
+    If the scan fails, add its error to `failures` and stop the server.
+    """
     try:
         review.scan()
     except Exception as error:

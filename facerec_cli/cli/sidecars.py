@@ -15,7 +15,10 @@ DIGIKAM_STEPS = (
 
 
 class Sidecars:
-    """Writes on the main thread, so that a signal never leaves a half-written file behind."""
+    """Collects records, and writes each file's XMP sidecar.
+
+    It writes on the main thread, so that a signal never leaves a half-written file behind.
+    """
 
     def __init__(self, threshold: float = 0) -> None:
         """Refuse a model whose `threshold` nobody can reach, as it would withdraw every guess."""
@@ -29,7 +32,10 @@ class Sidecars:
         self._libraries: set[str] = set()
 
     def add(self, record: Record) -> None:
-        """Take the next record, and write the sidecar if it is the last of its file."""
+        """Take the next record, and write the sidecar if it is the last of its file.
+
+        A photo inside another program's library gets no sidecar. A failure is printed and counted.
+        """
         self._records.append(record)
         if (record.face or 0) != record.faces:
             return

@@ -17,7 +17,7 @@ from tests.media import H264, ffmpeg
 
 
 def examples(page, language):
-    """By heading."""
+    """Return a manual page's code blocks in this language, by the heading of their section."""
     sections = (ROOT / "docs" / page).read_text("utf-8").split("\n## ")[1:]
     return {
         section.partition("\n")[0]: "\n".join(re.findall(f"```{language}\n(.*?)```", section, re.S))
@@ -27,6 +27,7 @@ def examples(page, language):
 
 @pytest.fixture
 def recipe(plain, plain_model, tmp_path):
+    """Return a function that runs the shell recipe under a heading, and returns its output."""
     if os.name == "nt":
         pytest.skip("the recipes are for a POSIX shell")
     need(shutil.which("jq"), "jq")

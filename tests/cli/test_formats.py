@@ -1,4 +1,4 @@
-"""A folder as cameras, phones and recorders fill it, through the command."""
+"""The commands read a folder of the formats that cameras, phones and recorders write."""
 
 import shutil
 from collections import defaultdict
@@ -17,14 +17,14 @@ SIZE = (400, 300)
 
 @pytest.fixture(scope="module")
 def stills(albums):
-    """Ada stands on the left and Bob on the right."""
+    """Return a scene for each of two people, by name: the first on the left, the second right."""
     (ada, hers), (bob, his) = list(albums.items())[:2]
     return {ada: scene(SIZE, (hers[3], 0, 50, 200)), bob: scene(SIZE, (his[3], 200, 50, 200))}
 
 
 @pytest.fixture(scope="module")
 def folder(stills, tmp_path_factory):
-    """A file whose name starts with `both` shows Ada and then Bob; the others show Ada."""
+    """Write many formats. A file named `both*` shows both people in turn, and others the first."""
     folder, (ada, bob) = tmp_path_factory.mktemp("camera"), stills.values()
     (folder / "no-end-marker.jpg").write_bytes(encoded(ada)[:-2])
     (folder / "raw.NEF").write_bytes(dng(ada.rotate(90, expand=True), 6, preview=0.2))

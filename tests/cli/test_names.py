@@ -22,6 +22,7 @@ TEXT = st.text(min_size=1) | st.binary(min_size=1).map(lambda b: b.decode(errors
 
 @pytest.fixture(scope="module")
 def awkward(plain, tmp_path_factory):
+    """Enroll people with awkward names, and return the arguments that identify them."""
     if os.name == "nt":
         pytest.skip("Windows allows no such file names")
     folder = tmp_path_factory.mktemp("awkward")

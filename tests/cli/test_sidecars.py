@@ -22,7 +22,7 @@ CATEGORIES = '<Categories><Category Assigned="0">People<Category Assigned="1">{}
 CATEGORIES += '</Category><Category Assigned="1">beach</Category></Categories>'
 
 
-def judge(folder):
+def read_sidecars(folder):
     """Return what exiftool reads in each sidecar, by the name of its photo."""
     found = json.loads(exiftool("-json", "-struct", "-xmp:all", "-warning", "-ext", "xmp", folder))
     assert not any("Warning" in each for each in found)
@@ -34,6 +34,7 @@ def is_photo(path):
 
 
 def regions(found):
+    """Return the area of each region in exiftool's reading of a sidecar, by name."""
     listed = found.get("RegionInfo", {}).get("RegionList", [])
     return {region["Name"]: region["Area"] for region in listed}
 
@@ -91,11 +92,12 @@ def first_run(full, photo_model, subject, albums, tmp_path_factory):
     index = ("--index", folder.with_name("index"))
     done = full("identify", folder, "-m", photo_model, "--xmp", *index)
     assert {path: path.read_bytes() for path in photos} == photos
-    return folder, index, done, judge(folder)
+    return folder, index, done, read_sidecars(folder)
 
 
 @pytest.fixture(scope="module")
 def found(first_run):
+    """Return what exiftool read in each sidecar after the first run."""
     return first_run[3]
 
 
@@ -115,7 +117,7 @@ def later_runs(first_run, full, photo_model, subject):
     exiftool(mwg((name, 1 - x, 1 - y, w, h)), folder / "rotated.jpg.xmp")
     full("rename", name, "Ada", "-m", model)
     full("identify", folder, "-m", model, "--xmp", *index)
-    renamed = judge(folder)
+    renamed = read_sidecars(folder)
     exiftool(mwg((name, x, y, w, h)), folder / "exif.jpg.xmp")  # the manager writes it back
     full("enroll", "--from-tags", folder, "-m", folder.with_name("learned"))
     return renamed, set(full.people(folder.with_name("learned")))
