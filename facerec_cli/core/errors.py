@@ -44,9 +44,13 @@ def counted(number: int, one: str, many: str = "") -> str:
 
 
 def not_enrolled(name: str, names: list[str], model: str) -> NotFoundError:
-    """Make the error for a name that is not among `names`, and suggest the closest one."""
+    """Make the error for a name that is not among `names`, and suggest the closest one.
+
+    Failing that, it suggests a name that has this one among its words, as a first name is.
+    """
     by_lower_case = {known.casefold(): known for known in names}
     close = get_close_matches(name.casefold(), by_lower_case, 1)
+    close = close or [known for known in by_lower_case if name.casefold() in known.split()]
     remedy = (
         f"did you mean '{by_lower_case[close[0]]}'?" if close else "`facerec people` lists who is"
     )

@@ -32,6 +32,13 @@ def awkward(plain, tmp_path_factory):
     return ["identify", *(gallery / name / "1.png" for name in AWKWARD), "-m", folder / "m"]
 
 
+def test_a_first_name_suggests_the_full_one(plain, tmp_path):
+    gallery = make_gallery(tmp_path / "gallery", {"Ada Byron Lovelace": "s5", "Ben": "s6"})
+    plain("enroll", gallery, "-m", tmp_path / "model")
+    refusal = plain.refuses("remove", "ada", "-m", tmp_path / "model")
+    assert "did you mean 'Ada Byron Lovelace'" in refusal
+
+
 def test_jsonl_is_exact(plain, awkward):
     records = plain.records(*awkward)
     assert [r["person"] for r in records] == AWKWARD

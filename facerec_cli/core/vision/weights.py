@@ -124,6 +124,11 @@ def why_missing() -> str | None:
     return None
 
 
+def are_on_disk() -> bool:
+    """Tell whether the files of YuNet and SFace exist, without reading or downloading them."""
+    return _path_of(YUNET).is_file() and _path_of(SFACE).is_file()
+
+
 def require(purpose: str) -> None:
     """Load or download the default weights, or raise a `WeightsError` that names `purpose`."""
     if why := why_missing():
@@ -155,10 +160,13 @@ def find(file: OwnFile) -> OwnFile:
     )
 
 
+def _path_of(weights: Weights) -> Path:
+    return Path(os.environ.get("FACEREC_WEIGHTS") or cache_folder(), weights.file)
+
+
 def _read(weights: Weights) -> bytes:
     """Read weights from FACEREC_WEIGHTS or the cache, or else download them into the cache."""
-    named = os.environ.get("FACEREC_WEIGHTS")
-    path = Path(named or cache_folder(), weights.file)
+    named, path = os.environ.get("FACEREC_WEIGHTS"), _path_of(weights)
     if path.is_file():
         content = path.read_bytes()
         if hashlib.sha256(content).hexdigest() == weights.sha256:

@@ -38,7 +38,8 @@ function showStatus(status) {
     document.querySelector("#progress"),
     named + unnamed > 0 && [
       element("strong", {}, `${Math.floor(100 * share)}% named`),
-      ` ${counted(unnamed, "face")} left`,
+      ` ${counted(unnamed, "face")} left${groups ? ` in ${counted(groups, "group")}` : ""}`,
+      status.undo && " · saved",
     ],
   );
   document.querySelector("#meter div").style.width = `${100 * share}%`;

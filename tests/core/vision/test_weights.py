@@ -76,6 +76,12 @@ def test_a_failed_download_caches_nothing_and_the_next_upgrades(mirror, tmp_path
     assert len(mirror.asked) == 2
 
 
+def test_a_search_says_when_its_model_could_use_the_weights(plain, full, plain_model):
+    search = ("identify", PROBES / "s6/8.png", "-m", plain_model)
+    assert "enroll again" in full(*search).stderr
+    assert "enroll again" not in plain(*search).stderr
+
+
 @pytest.fixture
 def online(mirror, monkeypatch):
     """Allow this process to download, point every source at the mirror, and return its address."""
