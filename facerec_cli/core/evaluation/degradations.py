@@ -5,13 +5,13 @@ import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 from numpy.random import Generator
 
 from ..arrays import Array, Size
 from ..errors import FacerecError
 from ..inputs.images import Box, Picture, resize
+lazy from ..opencv import cv2
 
 LARGEST_SIDE = 2000  # a larger photo is reduced first
 
