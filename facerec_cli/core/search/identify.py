@@ -20,7 +20,6 @@ from ..parallel.threads import Workers, batched
 from ..scoring.decision import USUAL_FPIR, Policy, Record
 from ..storage.cache import extraction_through
 from ..storage.model import ModelStore
-from ..vision import weights
 from ..vision.extractor import MOST_AT_ONCE, ExtractedPhoto, Extraction, FaceExtractor
 from ..vision.sample import FaceSample
 from .searcher import Answer, FollowedModel, Searcher, load_searcher
@@ -78,8 +77,6 @@ class StreamingSearch:
             if not (profile and caveat == profile.shortfall):  # which names its own remedy
                 caveat += "; use the method auto, or --closed-set"
             notify(f"{self.searcher.method} {caveat}")
-        if not self.searcher.extractor.embedder and weights.are_on_disk():
-            notify(f"{model} was made without the network weights; enroll again to use them")
 
     @property
     def searcher(self) -> Searcher:

@@ -228,6 +228,8 @@ def load_searcher(
         elif method.spec in store.specs():
             templates = StoredTemplates(store, method.spec, roster)
             state = State(store.method(method.spec, roster), templates)
+    if method.uses_network and not embedder and weights.are_on_disk():
+        notify(f"{store.name} was made without the network weights; enroll again to use them")
     if enrolled_with and detector == "auto":
         weights.require(store.name)
     extractor = replace(
